@@ -1,0 +1,118 @@
+"""Runs pieces of work here or on an executor, behind one progress bar."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+# Enough pieces to keep a few dozen workers busy, and few enough that each outweighs its transfer.
+PIECES_ON_EXECUTOR = 64
+# Pieces sent ahead of their results, which bounds the memory held for an executor.
+PIECES_IN_FLIGHT = 256
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a call into the core may use: its threads (0: all), and whom to tell of progress."""
+
+    threads: int = 1
+    advance: Callable[[int], object] | None = None
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where work runs. No result may depend on any of these fields."""
+
+    threads: int | None = None
+    executor: Any = None
+    progress: bool | None = None
+
+    @property
+    def work(self) -> Work:
+        """For a short call on this machine, with no progress bar."""
+        return Work(self.threads or 0)
+
+    def split(self, count: int, most: int | None = None) -> list[np.ndarray]:
+        """The numbers below `count` in consecutive pieces of at most `most`."""
+        pieces = 1 if self.executor is None else PIECES_ON_EXECUTOR
+        if most is not None:
+            pieces = max(pieces, -(-count // max(most, 1)))
+        return np.array_split(np.arange(count), max(1, min(pieces, count)))
+
+    def map(
+        self,
+        task: Callable[..., T],
+        pieces: Iterable[tuple[int, tuple[Any, ...]]],
+        *,
+        total: int,
+        label: str,
+    ) -> list[T]:
+        """`task(*arguments, work)` for each `(units, arguments)` of `pieces`, in their order.
+
+        `task` and its arguments must pickle. The units of all pieces add up to `total`. A task may
+        report some or all of its units through `work.advance`, as calls into the core do.
+        """
+        with self._bar(total, label) as bar:
+            if self.executor is not None:
+                return self._map_on_executor(task, pieces, bar)
+            results, done = [], 0
+            work = Work(self.threads or 0, None if bar is None else bar.update)
+            for units, arguments in pieces:
+                results.append(task(*arguments, work))
+                done += units
+                if bar is not None:
+                    bar.update(done - bar.n)
+            return results
+
+    def _map_on_executor(
+        self, task: Callable[..., T], pieces: Iterable[tuple[int, tuple[Any, ...]]], bar: Any
+    ) -> list[T]:
+        executor = self.executor
+        if hasattr(executor, "get_executor"):  # a Dask client
+            executor = executor.get_executor(pure=False)
+        futures: list[Future[T]] = []
+        pending: dict[Future[T], int] = {}
+
+        def drain(leave: int) -> None:
+            while len(pending) > leave:
+                for future in wait(pending, timeout=0.2, return_when=FIRST_COMPLETED).done:
+                    future.result()
+                    units = pending.pop(future)
+                    if bar is not None:
+                        bar.update(units)
+
+        try:
+            for units, arguments in pieces:
+                futures.append(executor.submit(task, *arguments, Work(self.threads or 1)))
+                pending[futures[-1]] = units
+                drain(PIECES_IN_FLIGHT)
+            drain(0)
+        finally:
+            for future in pending:
+                future.cancel()
+        return [future.result() for future in futures]
+
+    @contextmanager
+    def _bar(self, total: int, label: str) -> Iterator[Any]:
+        if not (_is_watched() if self.progress is None else self.progress):
+            yield None
+            return
+        from tqdm import tqdm
+
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        with tqdm(total=total, desc=label, leave=False, bar_format=layout) as bar:
+            yield bar
+
+
+def _is_watched() -> bool:
+    """Whether this is a terminal or a notebook."""
+    return "ipykernel" in sys.modules or os.isatty(2)
