@@ -1,0 +1,132 @@
+"""Ids are text. This module checks them, joins by them and suggests near matches."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import InputError
+
+# What aligners and counting tools append to a sample's name.
+_TOOL_SUFFIX = re.compile(
+    r"([._-]?(Aligned|ReadsPerGene)\..*|[._](genes|isoforms)\.results.*"
+    r"|[._-](bam|sam|cram|sorted|markdup|dedup|htseq|featurecounts|counts?|abundance|quant|sf"
+    r"|fastq|fq|txt|tsv|csv|tab|out|gbgout|gct|gene_reads|xlsx|gz|bz2|xz|zst|zip))+$",
+    re.IGNORECASE,
+)
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """Quote the first few items for a message."""
+    names = list(items)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(shorten(str(name))) for name in names[:most]) + rest
+
+
+def shorten(text: str, most: int = 100) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def option(name: str, value: str | bool) -> str:
+    """Spell an option for Python and for the command line."""
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"{name}={value} (--{'' if value else 'no-'}{flag})"
+    return f'{name}="{value}" (--{flag} {value})'
+
+
+def as_text(labels: Iterable[Any]) -> pd.Index:
+    """Labels as text, with "" for a missing one."""
+    index = labels if isinstance(labels, pd.Index) else pd.Index(list(labels), dtype=object)
+    if index.inferred_type == "string" and not index.hasnans:
+        return pd.Index(index.to_numpy(dtype=object), dtype=object)
+    return pd.Index([_text(label) for label in index], dtype=object)
+
+
+def _text(label: Any) -> str:
+    if isinstance(label, tuple):
+        return "_".join(map(_text, label))
+    if isinstance(label, bytes):
+        return label.decode(errors="replace")
+    if pd.isna(label) is True:
+        return ""
+    # One missing value turns a column of whole numbers into floats.
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def checked(labels: Iterable[Any], what: str) -> pd.Index:
+    """Labels as ids: text, present and distinct."""
+    ids = as_text(labels)
+    blank = np.flatnonzero(ids == "")
+    if blank.size:
+        after = f", after {ids[blank[0] - 1]!r}," if blank[0] else ""
+        raise InputError(f"The {what} at position {blank[0] + 1}{after} has no id. Give it one.")
+    if not ids.is_unique:
+        twice = ids[ids.duplicated()].unique()
+        dates = twice.str.fullmatch(r"\d{1,2}-[A-Z][a-z]{2}|\d{4}-\d\d-\d\d.*").any()
+        raise InputError(
+            f"Duplicate {what} ids: {listing(twice)}. Give each {what} its own id, or merge them."
+            + (" A spreadsheet seems to have turned names into dates." if dates else "")
+        )
+    return ids
+
+
+def without_tool_suffix(name: str) -> str:
+    """The sample's name within a file's name."""
+    return _TOOL_SUFFIX.sub("", name)
+
+
+def _key(name: str) -> str:
+    """An id without its folder, tool suffix, case, punctuation, R's X and leading zeros."""
+    name = without_tool_suffix(re.split(r"[/\\]", name)[-1]).casefold()
+    words = re.findall(r"\d+|[^\W\d_]+", re.sub(r"^x(?=[\d._])", "", name))
+    return " ".join(word.lstrip("0") or "0" for word in words)
+
+
+def respellings(ids: Iterable[str], others: Iterable[str]) -> dict[str, str]:
+    """Pair ids with the ``others`` that are the same name spelled another way, one to one."""
+    by_key: dict[str, list[str]] = {}
+    for other in others:
+        by_key.setdefault(_key(other), []).append(other)
+    pairs = pd.Series(
+        {name: found[0] for name in ids if len(found := by_key.get(_key(name), [])) == 1},
+        dtype=object,
+    )
+    return dict(pairs.drop_duplicates(keep=False).items())
+
+
+def suggestions(ids: Iterable[str], others: Iterable[str], most: int = 5) -> str:
+    """A sentence that proposes a near match for the first few ids, or ""."""
+    # Fuzzy matching is slow, and a few thousand candidates are enough to show a pattern.
+    keys = {_key(other): other for other in list(others)[:5000]}
+    pairs = []
+    for name in list(ids)[:most]:
+        key = _key(name)
+        inside = [k for k in keys if k and (f" {k} " in f" {key} " or f" {key} " in f" {k} ")]
+        inside.sort(key=lambda k: abs(len(k) - len(key)))
+        if near := inside or difflib.get_close_matches(key, keys, n=1, cutoff=0.7):
+            pairs.append(f"{shorten(name)!r} may be {shorten(keys[near[0]])!r}")
+    return f" Near matches: {'; '.join(pairs)}." if pairs else ""
+
+
+def positions(samples: pd.Index, labels: Iterable[Any], where: str, advice: str = "") -> np.ndarray:
+    """Where each sample is among ``labels``. Every sample must be there exactly once."""
+    ids = as_text(labels)
+    wanted = np.flatnonzero(ids.isin(samples))
+    twice = ids[wanted][ids[wanted].duplicated()].unique()
+    if len(twice):
+        raise InputError(f"Duplicate sample ids in {where}: {listing(twice)}. Keep one of each.")
+    found = ids[wanted].get_indexer(samples)
+    if (found < 0).any():
+        absent, spare = samples[found < 0], ids.delete(wanted)
+        raise InputError(
+            f"{len(absent):,} of the table's {len(samples):,} samples are not in {where}: "
+            f"{listing(absent)}."
+            + (f" Only in {where}: {listing(spare)}." if len(spare) else "")
+            + suggestions(absent, spare)
+            + f" Samples are joined by id, so make the ids agree.{advice}"
+        )
+    return wanted[found]
