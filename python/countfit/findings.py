@@ -1,0 +1,166 @@
+"""The results of the analyses that lead from misfit to a decision."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from .dispersion.results import DispersionComparison
+from .results import Result, TableTest, format_pvalue
+
+Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
+
+TEST_LABELS = {
+    "wald": "NB Wald",
+    "edger": "edgeR-style",
+    "deseq2": "DESeq2-style",
+    "rank": "Prentice rank",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RankTest(Result):
+    """Prentice's rank test of one term of the design, for every feature."""
+
+    features: pd.DataFrame
+    """Every input feature, in input order: ``status``, ``mean``, ``effect``, ``statistic``,
+    ``pvalue`` and ``qvalue`` (Benjamini-Hochberg). ``effect`` is a rank correlation from −1 to 1,
+    positive where the second group is higher. With more than two groups, ``effect_<group>`` sets
+    each against the rest, and ``effect`` is the largest of them in size."""
+    term: str
+    groups: dict[str, int]
+    """The samples in each group, the reference first. Empty for a numeric term."""
+    n_blocks: int
+    method: str
+    """``exact``, ``permutation`` or ``asymptotic``."""
+    smallest_pvalue: float
+    """The p-value of a feature that separates the groups perfectly."""
+
+    def summary(self) -> str:
+        sizes = ", ".join(f"{name} {count}" for name, count in self.groups.items())
+        blocks = f", within {self.n_blocks:,} blocks" if self.n_blocks > 1 else ""
+        lines = [
+            f"Prentice rank test of {self.term} ({sizes or 'trend'}){blocks}: "
+            f"{self.features['pvalue'].count():,} of {len(self.features):,} features tested",
+            f"  {self.method} p-values; the smallest possible is "
+            f"{format_pvalue(self.smallest_pvalue)}",
+            f"  features at q < 0.05: {np.sum(self.features['qvalue'] < 0.05):,}",
+        ]
+        return "\n".join(lines + [f"  note: {note}" for note in self.settings["notices"]])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MockComparison(Result):
+    """How often tests find a difference between groups that were made up at random."""
+
+    rates: pd.DataFrame
+    """One row for each ``test`` (a label, such as ``edgeR-style``) and ``group`` of features that
+    is not empty: ``all``, ``well_fit``, ``poorly_fit``, ``set_aside``, and ``control`` for the
+    simulated NB counterpart of ``all``. Then ``n_features``; ``below_0.1`` and ``below_0.01``,
+    the shares of p-values below those levels; ``any_discovery``, the share of shuffles in which
+    Benjamini-Hochberg at 5% finds anything; and a standard error ``<column>_se`` for each."""
+    by_shuffle: pd.DataFrame
+    """``test``, ``group``, ``shuffle``, ``below_0.1``, ``below_0.01`` and ``discoveries``."""
+    excess: pd.DataFrame
+    """By test, the shares of p < 0.01: ``real``, ``control``, their difference ``excess``, its
+    ``standard_error``, and ``ratio``: real over the larger of control and 0.01."""
+    shuffles: pd.DataFrame
+    """The made-up group (0 or 1) of each sample (rows) in each shuffle (columns)."""
+    groups: pd.Series
+    """The features that were used, and the group of each."""
+    pvalues: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """With ``keep_pvalues``: for each test, the real table's p-values (features × shuffles)."""
+
+    def summary(self) -> str:
+        shares = self.rates.pivot(index="test", columns="group", values="below_0.01")
+        shares = shares.loc[self.rates["test"].unique(), self.rates["group"].unique()]
+        shares = shares.rename_axis(index=None, columns=None)
+        return (
+            f"Mock comparisons: {self.shuffles.shape[1]} shuffles of {len(self.groups):,} features."
+            " Share of p < 0.01, which should be 1%:\n"
+            + textwrap.indent(shares.to_string(float_format="{:.2%}".format), "  ")
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WorstFeatures(Result):
+    """The features that fit worst, worst first, with all that it takes to draw their fit."""
+
+    counts: pd.DataFrame
+    """Features × samples."""
+    mu: pd.DataFrame
+    """The fitted means, features × samples."""
+    phi: pd.Series
+    """The fitted dispersion of each feature."""
+    groups: list[str] | None
+    """The group of each sample, where the design has a few."""
+
+    def summary(self) -> str:
+        return f"Counts and fitted means of the {len(self.counts)} features that fit worst"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CheckReport(Result):
+    """A verdict on a table, and the evidence for it. A part that could not be run is None."""
+
+    verdict: Verdict
+    headline: str
+    """The verdict in one sentence."""
+    reasons: list[str]
+    """The evidence for it, a sentence or two each."""
+    next_steps: list[str]
+    """What to do, most important first. Code stands between backticks."""
+    rule: pd.DataFrame
+    """The verdict's rule, one row for each condition: ``question``, ``measured`` and ``needed``
+    (all text), and ``met``."""
+    numbers: dict[str, Any]
+    """The same for programs: ``misfit``, ``harm``, ``enough_power``, ``rank_test_usable``
+    (booleans), ``harmed_tests`` (labels), ``residual_df``, ``n_features``, ``n_tested``,
+    ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples`` and
+    ``fraction_misfit_without_flagged`` (None unless samples are flagged)."""
+    smooth: TableTest
+    zero_inflation: TableTest | None
+    dispersion: DispersionComparison | None
+    mock: MockComparison | None
+    samples: pd.DataFrame
+    """As from `sample_fit`, by sample: ``library_size``, ``size_factor``, ``extreme_share``
+    (the sum of ``low_share`` and ``high_share``), ``expected_share`` (in control tables),
+    ``pvalue`` and ``flagged``. Misfit against library size is read from here."""
+    power: pd.DataFrame | None
+    """By departure: ``description``; ``power``, the share of features with it that get
+    p < 0.05; and ``table_power``, the chance that the table's test finds it when one feature in
+    five has it."""
+    profile: pd.DataFrame
+    """Misfit among the tested features in bins. ``against`` is ``abundance`` (mean count) or
+    ``zeros`` (share of zeros); then the bin's ``low``, ``middle`` and ``high``, ``n_features``,
+    and ``share_rejected``, the share with p < 0.05, which is 0.05 where the NB fits."""
+    directions: pd.DataFrame
+    """How the poorly fit features (q < 0.1) miss. By direction (``high_tail``, ``low_tail``,
+    ``excess_zeros``, ``too_few_zeros``, ``other``): ``description``, ``n_features``, ``share``."""
+    set_aside: pd.DataFrame
+    """By status, ``ok`` included: ``n_features``, ``feature_share`` and ``read_share``."""
+    worst: WorstFeatures
+    features: pd.DataFrame
+    """The smooth test's features, with ``zero_share``, ``direction`` (of the poorly fit ones),
+    ``zero_inflation_pvalue`` and ``zero_inflation_qvalue``."""
+
+    def summary(self) -> str:
+        def item(text: str) -> str:
+            return textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
+
+        return "\n".join(
+            [
+                f"Verdict: {self.verdict}",
+                textwrap.fill(self.headline, 100),
+                "",
+                "Why:",
+                *map(item, self.reasons),
+                "",
+                "What to do:",
+                *map(item, self.next_steps),
+            ]
+        )
