@@ -1,0 +1,164 @@
+"""Prentice's rank statistic and its null distribution, on matrices."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+# Arrangements are made and used in batches of this many, which stay in the cache.
+_BATCH = 1000
+# A feature that this many random arrangements have matched has its p-value to within 7%.
+_ENOUGH_MATCHES = 200
+_FEATURES_PER_BATCH = 512
+# Statistics that differ by less than this differ by rounding alone.
+_DECIMALS = 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Samples in blocks, each with a label. Under the null, labels are exchangeable in a block."""
+
+    blocks: list[np.ndarray]
+    """The positions of each block's samples. Scores have them in this order."""
+    labels: np.ndarray
+    """The label of each of those samples, from 0."""
+    coding: np.ndarray
+    """Labels × regressors: indicators for groups, or one column for a trend."""
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return spans(self.blocks)
+
+    @cached_property
+    def regressors(self) -> np.ndarray:
+        """Samples × regressors, centred in each block."""
+        parts = [self.coding[self.labels[span]] for span in self.spans]
+        return np.concatenate([part - part.mean(axis=0) for part in parts])
+
+    def n_arrangements(self, most: float) -> float:
+        """The number of distinct ways to place the labels, or infinity if it is above `most`."""
+        logarithm = 0.0
+        for span in self.spans:
+            sizes = np.bincount(self.labels[span])
+            logarithm += math.lgamma(sizes.sum() + 1) - sum(math.lgamma(s + 1) for s in sizes)
+        return round(math.exp(logarithm)) if logarithm <= math.log(most) else math.inf
+
+
+def spans(blocks: list[np.ndarray]) -> list[slice]:
+    """The columns that each block takes in the scores."""
+    ends = np.cumsum([0, *map(len, blocks)])
+    return [slice(start, end) for start, end in itertools.pairwise(ends)]
+
+
+def scores(values: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:
+    """Centred mid-ranks within each block, over the block's size plus one (Prentice 1979)."""
+    return np.hstack(
+        [
+            (pd.DataFrame(values[:, block]).rank(axis=1).to_numpy() - (len(block) + 1) / 2)
+            / (len(block) + 1)
+            for block in blocks
+        ]
+    )
+
+
+def statistics(scored: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """The quadratic form of each feature, and its asymptotic p-value."""
+    from scipy.special import chdtrc
+
+    whitening, df = _whitening(scored, comparison)
+    sums = np.einsum("fn,nq->fq", scored, comparison.regressors)
+    statistic = np.square(np.einsum("fq,fqr->fr", sums, whitening)).sum(axis=1)
+    return statistic, chdtrc(np.maximum(df, 1), statistic)
+
+
+def exact_pvalues(scored: np.ndarray, comparison: Comparison) -> np.ndarray:
+    """The share of all arrangements of the labels that reach each feature's statistic."""
+    matches, tried = _matches(scored, comparison, _all_arrangements(comparison), math.inf)
+    return matches / tried
+
+
+def permutation_pvalues(
+    scored: np.ndarray, comparison: Comparison, n_resamples: int, seed: int, *, adaptive: bool
+) -> np.ndarray:
+    """Monte Carlo p-values. If `adaptive`, a feature stops once it is plainly unremarkable."""
+    batches = _random_arrangements(comparison, n_resamples, seed)
+    enough = _ENOUGH_MATCHES if adaptive else math.inf
+    matches, tried = _matches(scored, comparison, batches, enough)
+    return (matches + 1) / (tried + 1)
+
+
+def _whitening(scored: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """For each feature, a root of the pseudo-inverse of its sums' covariance, and its rank."""
+    x = comparison.regressors
+    covariance = np.zeros((len(scored), x.shape[1], x.shape[1]))
+    for span in comparison.spans:
+        spread = np.square(scored[:, span]).sum(axis=1) / (span.stop - span.start - 1)
+        covariance += spread[:, None, None] * (x[span].T @ x[span])
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > 1e-10 * values[:, -1:]
+    return vectors / np.sqrt(np.where(kept, values, np.inf))[:, None, :], kept.sum(axis=1)
+
+
+def _matches(
+    scored: np.ndarray, comparison: Comparison, batches: Iterator[np.ndarray], enough: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many arrangements reach each feature's statistic, and how many were tried.
+
+    The null distribution depends on a feature only through its pattern of ties, and the statistic
+    is discrete, so thousands of features come down to a few hundred distinct cases.
+    """
+    ordered = np.hstack([np.sort(scored[:, span], axis=1) for span in comparison.spans])
+    patterns, pattern_of = np.unique(ordered, axis=0, return_inverse=True)
+    observed = statistics(scored, comparison)[0].round(_DECIMALS)
+    cases, case_of = np.unique(pattern_of.ravel() + 1j * observed, return_inverse=True)
+    pattern, bar = cases.real.astype(int), cases.imag - 10.0**-_DECIMALS
+    whitening = _whitening(patterns, comparison)[0]
+    matches, tried = np.zeros((2, len(cases)), dtype=np.int64)
+    for labels in batches:
+        active = np.flatnonzero(matches < enough)
+        if not len(active):
+            break
+        regressors = comparison.coding[labels.T].reshape(labels.shape[1], -1)
+        for start in range(0, len(active), _FEATURES_PER_BATCH):
+            some = active[start : start + _FEATURES_PER_BATCH]
+            needed, row = np.unique(pattern[some], return_inverse=True)
+            sums = (patterns[needed] @ regressors).reshape(len(needed), len(labels), -1)
+            white = sums @ whitening[needed] if sums.shape[2] > 1 else sums * whitening[needed]
+            null = np.einsum("prq,prq->pr", white, white)
+            matches[some] += np.count_nonzero(null[row] >= bar[some, None], axis=1)
+        tried[active] += len(labels)
+    return matches[case_of], tried[case_of]
+
+
+def _random_arrangements(comparison: Comparison, count: int, seed: int) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(seed)
+    for start in range(0, count, _BATCH):
+        labels = np.tile(comparison.labels, (min(_BATCH, count - start), 1))
+        yield np.hstack([rng.permuted(labels[:, span], axis=1) for span in comparison.spans])
+
+
+def _all_arrangements(comparison: Comparison) -> Iterator[np.ndarray]:
+    by_block = [_arrangements_of(comparison.labels[span]) for span in comparison.spans]
+    shape = [len(block) for block in by_block]
+    for start in range(0, math.prod(shape), _BATCH):
+        rows = np.unravel_index(np.arange(start, min(start + _BATCH, math.prod(shape))), shape)
+        yield np.hstack([block[row] for block, row in zip(by_block, rows, strict=True)])
+
+
+def _arrangements_of(labels: np.ndarray) -> np.ndarray:
+    """Every distinct order of `labels`: the commonest fills what the others leave free."""
+    sizes = np.bincount(labels)
+    *others, commonest = np.argsort(sizes)
+    rows = np.full((1, len(labels)), commonest, dtype=np.min_scalar_type(len(sizes)))
+    for label in others:
+        free = np.nonzero(rows == commonest)[1].reshape(len(rows), -1)
+        choices = np.array(list(itertools.combinations(range(free.shape[1]), sizes[label])), int)
+        rows = np.repeat(rows, len(choices), axis=0)
+        np.put_along_axis(rows, free[:, choices].reshape(len(rows), -1), label, axis=1)
+    return rows

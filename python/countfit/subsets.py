@@ -1,0 +1,42 @@
+"""Parts of a study, for analyses that need only a sample of the features."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .study import Study
+from .values import is_sparse
+
+
+def dense(counts: Any) -> np.ndarray:
+    return counts.toarray() if is_sparse(counts) else counts
+
+
+def some_features(
+    study: Study, purpose: str, most: int, among: np.ndarray | None = None
+) -> np.ndarray:
+    """The positions of at most `most` random features, of `among` or of the testable ones."""
+    among = study.testable if among is None else among
+    if len(among) <= most:
+        return among
+    rng = np.random.default_rng(study.seed_for(purpose))
+    return np.sort(rng.choice(among, most, replace=False))
+
+
+def affordable(study: Study, counts: int, least: int, most: int) -> int:
+    """As many features as hold `counts` counts, within bounds."""
+    return int(np.clip(counts // len(study.size_factors), least, most))
+
+
+def residual_df(study: Study) -> int:
+    """The samples with reads, less the coefficients that they determine."""
+    matrix = study.design.matrix[study.size_factors > 0]
+    return len(matrix) - column_rank(matrix)
+
+
+def column_rank(matrix: np.ndarray) -> int:
+    """The rank, whatever the units of the columns."""
+    largest = np.abs(matrix).max(axis=0, initial=0)
+    return int(np.linalg.matrix_rank(matrix / np.where(largest > 0, largest, 1)))
