@@ -1,0 +1,96 @@
+//! Python's arrays as the core's types, and back.
+
+use countfit_core::sampler::Models;
+use countfit_core::{Counts, Layout};
+use numpy::{
+    Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn,
+    PyUntypedArrayMethods,
+};
+use pyo3::prelude::*;
+
+use crate::work::to_python;
+
+/// Anything that NumPy can make a C-ordered array of `T`; copied only if it is not one already.
+pub struct Array<'py, T: Element>(PyReadonlyArrayDyn<'py, T>);
+
+impl<'py, T: Element> FromPyObject<'_, 'py> for Array<'py, T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let py = object.py();
+        let array =
+            py.import("numpy")?.call_method1("require", (object, T::get_dtype(py), "CAE"))?;
+        Ok(Self(array.extract()?))
+    }
+}
+
+impl<T: Element> Array<'_, T> {
+    pub fn values(&self) -> PyResult<&[T]> {
+        Ok(self.0.as_slice()?)
+    }
+
+    /// The length of the last axis.
+    pub fn width(&self) -> usize {
+        self.0.shape().last().copied().unwrap_or(1)
+    }
+}
+
+/// A SciPy CSR array or a dense one, with features in rows.
+#[derive(FromPyObject)]
+pub enum CountsArg<'py> {
+    Sparse {
+        indptr: Array<'py, i64>,
+        indices: Array<'py, i32>,
+        data: Array<'py, i64>,
+        shape: (usize, usize),
+    },
+    Dense(Array<'py, i64>),
+}
+
+impl CountsArg<'_> {
+    pub fn view(&self) -> PyResult<Counts<'_>> {
+        match self {
+            Self::Sparse { indptr, indices, data, shape } => {
+                Counts::sparse(indptr.values()?, indices.values()?, data.values()?, shape.1)
+            }
+            Self::Dense(table) => Counts::dense(table.values()?, table.width()),
+        }
+        .map_err(to_python)
+    }
+}
+
+/// Python's `study.Layout`.
+#[derive(FromPyObject)]
+pub struct LayoutArg<'py> {
+    rows: Array<'py, f64>,
+    cells: PyReadonlyArray1<'py, i64>,
+    sizes: Array<'py, f64>,
+}
+
+impl LayoutArg<'_> {
+    pub fn build(&self) -> PyResult<Layout> {
+        let cells: Vec<usize> = self.cells.as_array().iter().map(|&cell| cell as usize).collect();
+        Layout::new(self.rows.values()?, self.rows.width(), &cells, self.sizes.values()?)
+            .map_err(to_python)
+    }
+}
+
+/// `(rates, phi, keys)`.
+#[derive(FromPyObject)]
+pub struct ModelsArg<'py>(Array<'py, f64>, Array<'py, f64>, Array<'py, u64>);
+
+impl ModelsArg<'_> {
+    pub fn view(&self) -> PyResult<Models<'_>> {
+        Ok(Models { rates: self.0.values()?, phi: self.1.values()?, keys: self.2.values()? })
+    }
+}
+
+/// Row-major values as a NumPy matrix, without a copy.
+pub fn matrix<T: Element>(
+    py: Python,
+    values: Vec<T>,
+    width: usize,
+) -> PyResult<Bound<PyArray2<T>>> {
+    let rows = values.len() / width.max(1);
+    values.into_pyarray(py).reshape([rows, width])
+}

@@ -1,0 +1,67 @@
+//! Fitting and simulating features one by one.
+
+use countfit_core::{genewise, sampler};
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::arguments::{Array, CountsArg, LayoutArg, ModelsArg, matrix};
+use crate::work::Work;
+
+#[pyfunction]
+fn fit_features<'py>(
+    py: Python<'py>,
+    counts: CountsArg,
+    layout: LayoutArg,
+    phi: Option<Array<f64>>,
+    adjusted: bool,
+    errors: bool,
+    work: Work,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (counts, layout) = (counts.view()?, layout.build()?);
+    let phi = phi.as_ref().map(Array::values).transpose()?;
+    let request = genewise::Request { phi, adjusted, errors };
+    let fits = work.run(py, |job| genewise::fit(&counts, &layout, &request, job))?;
+    let result = PyDict::new(py);
+    result.set_item("rates", matrix(py, fits.rates, layout.n_cells())?)?;
+    result.set_item("coef", matrix(py, fits.coefficients, layout.n_columns())?)?;
+    result.set_item("se", matrix(py, fits.errors, layout.n_columns())?)?;
+    result.set_item("phi", fits.phi.into_pyarray(py))?;
+    result.set_item("loglik", fits.log_likelihood.into_pyarray(py))?;
+    result.set_item("converged", fits.converged.into_pyarray(py))?;
+    Ok(result)
+}
+
+/// A dense table, or the `(data, indices, indptr)` of a sparse one.
+#[pyfunction]
+fn draw_table<'py>(
+    py: Python<'py>,
+    layout: LayoutArg,
+    models: ModelsArg,
+    seed: u64,
+    sparse: bool,
+    work: Work,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (layout, models) = (layout.build()?, models.view()?);
+    let rows = work.run(py, |job| sampler::draw_table(&layout, models, seed, job))?;
+    if sparse {
+        let (mut data, mut indices, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        for row in rows {
+            data.extend(row.iter().map(|entry| entry.1 as i64));
+            indices.extend(row.iter().map(|entry| entry.0 as i32));
+            starts.push(data.len() as i64);
+        }
+        let parts = (data.into_pyarray(py), indices.into_pyarray(py), starts.into_pyarray(py));
+        return parts.into_pyobject(py).map(Bound::<PyTuple>::into_any);
+    }
+    let mut table = vec![0; rows.len() * layout.n_samples()];
+    for (counts, row) in table.chunks_mut(layout.n_samples()).zip(rows) {
+        row.into_iter().for_each(|(sample, count)| counts[sample] = count as i64);
+    }
+    matrix(py, table, layout.n_samples()).map(Bound::into_any)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_features, module)?)?;
+    module.add_function(wrap_pyfunction!(draw_table, module)?)
+}

@@ -1,0 +1,18 @@
+//! `countfit._core`: arrays in and out, the GIL, Ctrl-C and progress. No statistics live here.
+
+mod arguments;
+mod genewise;
+mod smooth;
+mod work;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("INSTRUCTION_SET", countfit_core::lanes::instruction_set())?;
+    module.add("MAX_THREADS", work::MAX_THREADS)?;
+    genewise::register(module)?;
+    smooth::register(module)?;
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! Eight count vectors against one layout, one in each lane.
+
+use std::ops::Range;
+
+use crate::lanes::*;
+use crate::{Counts, Job, Layout, Result};
+
+/// One count in each lane, with its sample's size factor. A size of 0 adds nothing to any sum.
+#[derive(Clone, Copy)]
+pub struct Row<S: Simd> {
+    pub y: V<S>,
+    pub size: V<S>,
+}
+
+/// Zeros that stand together at one size factor.
+#[derive(Clone, Copy)]
+pub struct Zeros<S: Simd> {
+    pub weight: V<S>,
+    pub size: f64,
+}
+
+/// A count above zero, and the position of its sample.
+pub type Entry = (usize, f64);
+
+/// A batch is *full*, with a row for each position of the layout, or *compressed*, with rows for
+/// the counts above zero and a few weighted [`Zeros`] for the rest.
+pub struct Batch<'a, S: Simd> {
+    pub simd: S,
+    pub layout: &'a Layout,
+    rows: Vec<Row<S>>,
+    starts: Vec<usize>,
+    compressed: bool,
+    zeros: Vec<Zeros<S>>,
+    totals: Vec<V<S>>,
+    entries: [Vec<Entry>; LANES],
+    filled: Vec<[usize; LANES]>,
+    weights: Vec<f64>,
+}
+
+/// Whether a feature with this many counts above zero is fitted faster in a compressed batch.
+pub fn compresses(layout: &Layout, non_zeros: f64) -> bool {
+    // A count costs about three rows to draw, place and pad; a cell, about two rows of padding.
+    let room = 0.8 * layout.n_samples() as f64 - 3. * non_zeros - 2. * layout.n_cells() as f64;
+    room > 0. && room > layout.zero_nodes().sizes.len() as f64
+}
+
+impl<'a, S: Simd> Batch<'a, S> {
+    /// A full batch of zeros.
+    pub fn new(simd: S, layout: &'a Layout) -> Self {
+        let mut batch = Self {
+            simd,
+            layout,
+            rows: Vec::new(),
+            starts: vec![0; layout.n_cells() + 1],
+            compressed: true,
+            zeros: Vec::new(),
+            totals: vec![splat(simd, 0.); layout.n_cells()],
+            entries: Default::default(),
+            filled: Vec::new(),
+            weights: Vec::new(),
+        };
+        batch.expand();
+        batch
+    }
+
+    /// All rows. In a full batch, row `i` is position `i`.
+    #[inline(always)]
+    pub fn rows(&self) -> &[Row<S>] {
+        &self.rows
+    }
+
+    #[inline(always)]
+    pub fn cell(&self, cell: usize) -> (&[Row<S>], &[Zeros<S>]) {
+        let nodes = if self.compressed { self.layout.zero_nodes().cell(cell) } else { 0..0 };
+        (&self.rows[self.span(cell)], &self.zeros[nodes])
+    }
+
+    /// The reads in each cell.
+    #[inline(always)]
+    pub fn totals(&self) -> &[V<S>] {
+        &self.totals
+    }
+
+    /// Makes the batch full, and lets `write` set the counts of its rows.
+    #[inline(always)]
+    pub fn fill(&mut self, write: impl FnOnce(&mut [Row<S>])) {
+        self.expand();
+        write(&mut self.rows);
+        self.add_up(self.simd);
+    }
+
+    /// Makes the batch compressed, and lets `write` list each lane's counts above zero.
+    pub fn fill_compressed(&mut self, mut write: impl FnMut(usize, &mut Vec<Entry>)) {
+        let (layout, zero) = (self.layout, splat(self.simd, 0.));
+        let nodes = layout.zero_nodes();
+        self.compressed = true;
+        self.filled.clear();
+        self.filled.resize(layout.n_cells(), [0; LANES]);
+        for (lane, entries) in self.entries.iter_mut().enumerate() {
+            entries.clear();
+            write(lane, entries);
+            entries.iter().for_each(|&(at, _)| self.filled[layout.cells()[at]][lane] += 1);
+        }
+        for (cell, filled) in self.filled.iter_mut().enumerate() {
+            self.starts[cell + 1] = self.starts[cell] + filled.iter().max().unwrap_or(&0);
+            *filled = [self.starts[cell]; LANES];
+        }
+        self.rows.clear();
+        self.rows.resize(self.starts[layout.n_cells()], Row { y: zero, size: zero });
+        self.zeros.clear();
+        self.zeros.extend(nodes.sizes.iter().map(|&size| Zeros { weight: zero, size }));
+        for (lane, entries) in self.entries.iter().enumerate() {
+            self.weights.clone_from(&nodes.totals);
+            for &(position, count) in entries {
+                let cell = layout.cells()[position];
+                let row = &mut self.rows[self.filled[cell][lane]];
+                (row.y[lane], row.size[lane]) = (count, layout.sizes()[position]);
+                self.filled[cell][lane] += 1;
+                nodes.remove(&mut self.weights, cell, position);
+            }
+            self.zeros.iter_mut().zip(&self.weights).for_each(|(z, &w)| z.weight[lane] = w);
+        }
+        self.add_up(self.simd);
+    }
+
+    /// Puts up to eight features of a table in the lanes. Spare lanes hold zeros.
+    pub fn load(&mut self, counts: &Counts, features: &[usize], compress: bool) {
+        let (positions, zero) = (self.layout.positions(), splat(self.simd, 0.));
+        if compress {
+            self.fill_compressed(|lane, entries| {
+                if let Some(&feature) = features.get(lane) {
+                    counts
+                        .visit(feature, |i, y| entries.extend((y > 0.).then(|| (positions[i], y))));
+                }
+            });
+        } else {
+            self.fill(|rows| {
+                rows.iter_mut().for_each(|row| row.y = zero);
+                for (lane, &feature) in features.iter().enumerate() {
+                    counts.visit(feature, |i, y| rows[positions[i]].y[lane] = y);
+                }
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn span(&self, cell: usize) -> Range<usize> {
+        self.starts[cell]..self.starts[cell + 1]
+    }
+
+    fn expand(&mut self) {
+        if std::mem::take(&mut self.compressed) {
+            let (simd, layout) = (self.simd, self.layout);
+            let row = |&size: &f64| Row { y: splat(simd, 0.), size: splat(simd, size) };
+            self.rows.clear();
+            self.rows.extend(layout.sizes().iter().map(row));
+            (0..layout.n_cells()).for_each(|cell| self.starts[cell + 1] = layout.cell(cell).end);
+        }
+    }
+
+    #[simd]
+    fn add_up(&mut self, simd: S) {
+        for cell in 0..self.totals.len() {
+            let mut total = splat(simd, 0.);
+            for row in &self.rows[self.span(cell)] {
+                total += row.y;
+            }
+            self.totals[cell] = total;
+        }
+    }
+}
+
+/// Runs `work(buffers, batch, features, outputs)` over a table, eight features at a time and in
+/// parallel. It writes `width` outputs for each lane in turn; they come back in the table's order.
+pub fn map_table<'a, S: Simd, B>(
+    simd: S,
+    (counts, layout): (&Counts, &'a Layout),
+    width: usize,
+    job: &Job,
+    buffers: impl Fn() -> B + Sync + Send,
+    work: impl Fn(&mut B, &Batch<'a, S>, &[usize], &mut [f64]) + Sync + Send,
+) -> Result<Vec<f64>> {
+    crate::error::require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    let (mut sparse, mut full) = (Vec::new(), Vec::new());
+    let may_compress = compresses(layout, 0.);
+    for feature in 0..counts.features() {
+        match may_compress.then(|| counts.non_zeros(feature)) {
+            Some(found) if compresses(layout, found as f64) => sparse.push((found, feature)),
+            _ => full.push(feature),
+        }
+    }
+    // Features of like density share a batch, so that little of it is padding.
+    sparse.sort_unstable();
+    let sparse: Vec<usize> = sparse.into_iter().map(|(_, feature)| feature).collect();
+    let groups: Vec<(&[usize], bool)> = (sparse.chunks(LANES).map(|features| (features, true)))
+        .chain(full.chunks(LANES).map(|features| (features, false)))
+        .collect();
+    let results = job.map(
+        groups.len(),
+        || (Batch::new(simd, layout), buffers()),
+        |(batch, buffers), group| {
+            let (features, compress) = groups[group];
+            batch.load(counts, features, compress);
+            let mut outputs = vec![0.; features.len() * width];
+            work(buffers, batch, features, &mut outputs);
+            Ok(outputs)
+        },
+    )?;
+    let mut table = vec![0.; counts.features() * width];
+    for ((features, _), outputs) in groups.iter().zip(results) {
+        for (feature, output) in features.iter().zip(outputs.chunks(width)) {
+            table[feature * width..][..width].copy_from_slice(output);
+        }
+    }
+    Ok(table)
+}
+
+/// Reads row `features[lane]` of a row-major matrix into each lane of `vectors`, or 0 if spare.
+pub fn gather<S: Simd>(vectors: &mut [V<S>], matrix: &[f64], features: &[usize]) {
+    let width = vectors.len();
+    for (column, vector) in vectors.iter_mut().enumerate() {
+        for lane in 0..LANES {
+            vector[lane] = features.get(lane).map_or(0., |row| matrix[row * width + column]);
+        }
+    }
+}
+
+/// Writes each lane of `vectors` to a row of `outputs`, for as many rows as it has.
+pub fn scatter<S: Simd>(vectors: &[V<S>], outputs: &mut [f64]) {
+    for (lane, row) in outputs.chunks_mut(vectors.len()).enumerate() {
+        row.iter_mut().zip(vectors).for_each(|(output, vector)| *output = vector[lane]);
+    }
+}

@@ -1,0 +1,319 @@
+//! The one fitter: Newton's method on the rates and the dispersion, in eight lanes at once.
+//!
+//! It steps in the cells' log rates, always within the span of the design, and so never needs the
+//! coefficients. A lane that has converged stops changing.
+
+pub mod likelihood;
+pub mod normal_equations;
+mod step;
+pub mod sums;
+
+use likelihood::Likelihood;
+use normal_equations::NormalEquations;
+use step::{Leash, dispersion_step};
+use sums::{CellSums, DispersionSums, Slope};
+
+use crate::Layout;
+use crate::batch::Batch;
+use crate::lanes::*;
+
+/// Newton's method converges quadratically, so a last step below this leaves an error near 1e-7.
+pub const RESAMPLE_TOLERANCE: f64 = 3e-4;
+/// For the fits that users see.
+pub const TIGHT_TOLERANCE: f64 = 1e-6;
+/// Above the estimate for one count of 2^53 among a million zeros.
+pub const MAX_PHI: f64 = 1e8;
+const MAX_ITERATIONS: usize = 200;
+
+/// How a fit treats the dispersion.
+#[derive(Clone, Copy)]
+pub enum Dispersion<'a, S: Simd> {
+    /// Held at one value for all cells (a slice of one), or at one for each cell.
+    Fixed(&'a [V<S>]),
+    /// Estimated by maximum likelihood.
+    Ml,
+    /// Estimated by Cox and Reid's adjusted profile likelihood.
+    Apl,
+}
+
+/// The dispersion of `cell`, out of one value for all cells or one for each.
+#[inline(always)]
+pub fn of_cell<T: Copy>(phi: &[T], cell: usize) -> T {
+    phi[cell.min(phi.len() - 1)]
+}
+
+pub struct Fitter<'a, S: Simd> {
+    layout: &'a Layout,
+    /// The rate of each cell: 0 where the design separates its zeros. A fit starts from these, so
+    /// they must lie in the span of the design, and be above 0 in cells that have reads.
+    pub rates: Vec<V<S>>,
+    /// The estimated dispersion, and where its estimation starts.
+    pub phi: V<S>,
+    /// The log rates since [`Self::start`], which stay finite and in the span where a rate is 0.
+    log_rates: Vec<V<S>>,
+    sums: Vec<CellSums<S>>,
+    /// Newton's step in each log rate at fixed φ, and how each fitted log rate moves with φ.
+    steps: Vec<V<S>>,
+    drifts: Vec<V<S>>,
+    last_steps: Vec<V<S>>,
+    weights: Vec<V<S>>,
+    equations: NormalEquations<'a, S>,
+}
+
+impl<'a, S: Simd> Fitter<'a, S> {
+    pub fn new(simd: S, layout: &'a Layout) -> Self {
+        let zeros = vec![splat(simd, 0.); layout.n_cells()];
+        Self {
+            layout,
+            phi: splat(simd, 0.),
+            sums: vec![CellSums::new(simd); layout.n_cells()],
+            equations: NormalEquations::new(simd, layout),
+            rates: zeros.clone(),
+            log_rates: zeros.clone(),
+            steps: zeros.clone(),
+            drifts: zeros.clone(),
+            last_steps: zeros.clone(),
+            weights: zeros,
+        }
+    }
+
+    /// Sets starting rates from the counts alone, for a dispersion of about `phi`.
+    #[simd]
+    pub fn start(&mut self, simd: S, batch: &Batch<S>, phi: V<S>) {
+        self.phi = phi;
+        for (cell, &reads) in batch.totals().iter().enumerate() {
+            let sizes = &self.layout.sizes()[self.layout.cell(cell)];
+            let depth = sizes.iter().sum::<f64>();
+            if self.layout.is_one_way() {
+                self.rates[cell] = keep(reads.simd_gt(0.), reads / depth);
+            } else if depth > 0. {
+                // Least squares on the logs; a sixth of a read keeps a zero's logarithm finite.
+                let reads = reads + 1. / 6.;
+                self.weights[cell] = reads / (phi / sizes.len() as f64).mul_add(reads, 1.);
+                self.log_rates[cell] = self.weights[cell] * ln(reads / depth);
+            } else {
+                (self.weights[cell], self.log_rates[cell]) = (splat(simd, 0.), splat(simd, 0.));
+            }
+        }
+        if !self.layout.is_one_way() {
+            self.equations.factorise(simd, &self.weights);
+            self.equations.project(simd, &mut self.log_rates);
+            for (rate, &log_rate) in self.rates.iter_mut().zip(&self.log_rates) {
+                *rate = exp(log_rate);
+            }
+        }
+    }
+
+    /// Sets every lane to the same starting values, such as those that generated a resample.
+    #[inline(always)]
+    pub fn start_at(&mut self, rates: &[f64], phi: f64) {
+        let simd = self.phi.simd;
+        self.phi = splat(simd, phi);
+        for (vector, &rate) in self.rates.iter_mut().zip(rates) {
+            *vector = splat(simd, rate);
+        }
+    }
+
+    /// Climbs from the current values to a maximum, until a step changes no parameter by more than
+    /// the fraction `tolerance`. Returns the lanes that got there.
+    #[simd]
+    pub fn fit(
+        &mut self,
+        simd: S,
+        batch: &Batch<S>,
+        dispersion: Dispersion<S>,
+        tolerance: f64,
+    ) -> Mask<S> {
+        let zero = splat(simd, 0.);
+        let mut reads = zero;
+        for &total in batch.totals() {
+            reads += total;
+        }
+        let mut active = reads.simd_gt(0.);
+        for (rate, total) in self.rates.iter_mut().zip(batch.totals()) {
+            let free = if self.layout.is_one_way() { total.simd_gt(0.) } else { active };
+            *rate = keep(free, *rate);
+        }
+        self.phi = keep(active, self.phi);
+        // Derivatives at φ = 0 are taken here, where φμ < 1e-7 and they still have their digits.
+        let floor = 1e-7 / (reads + 1.);
+        let (mut rate_leash, mut phi_leash) = (Leash::new(simd), Leash::new(simd));
+        self.last_steps.fill(zero);
+
+        for iteration in 0..MAX_ITERATIONS {
+            let phi = [self.phi.max(floor)];
+            let (mut phi_step, mut settled) = (zero, active);
+            let phi_of_cells = if let Dispersion::Fixed(fixed) = dispersion { fixed } else { &phi };
+            if matches!(dispersion, Dispersion::Fixed(_)) || iteration == 0 {
+                // A first, cheap step in the rates alone saves one in all parameters.
+                self.sum_at(simd, batch, phi_of_cells);
+                self.solve(simd, phi_of_cells, iteration == 0);
+                settled &= Mask::splat(simd, matches!(dispersion, Dispersion::Fixed(_)));
+            } else {
+                let adjusted = matches!(dispersion, Dispersion::Apl);
+                let slope = self.profile(simd, batch, phi[0], adjusted);
+                let scale = phi[0] + self.poisson_scale(phi[0]);
+                let (step, size) =
+                    dispersion_step(slope, self.phi, scale, &mut phi_leash, iteration);
+                settled &= size.simd_lt(tolerance);
+                // The profile is a linear guess, and no guide while the rates are far off.
+                phi_step = keep(active & self.reach(batch).simd_lt(1.), step);
+                let moved = self.phi + phi_step;
+                self.phi = keep(moved.simd_gt(floor), moved);
+            }
+            let moves = (active, settled, phi_step);
+            let leash = (&mut rate_leash, iteration);
+            active &= !self.advance(simd, batch, phi_of_cells, moves, leash, tolerance);
+            if active.all_false() {
+                break;
+            }
+        }
+        !active
+    }
+
+    /// Fits from the counts alone. The likelihood can have one maximum near the Poisson limit and
+    /// another far from it, so this climbs from both sides and keeps the higher.
+    #[simd]
+    pub fn fit_thoroughly(
+        &mut self,
+        simd: S,
+        batch: &Batch<S>,
+        dispersion: Dispersion<S>,
+    ) -> Mask<S> {
+        if let Dispersion::Fixed(phi) = dispersion {
+            self.start(simd, batch, phi[0]);
+            return self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
+        }
+        let adjusted = matches!(dispersion, Dispersion::Apl);
+        self.start(simd, batch, splat(simd, 0.));
+        let first_converged = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
+        let first_height = self.likelihood(simd, batch, &[self.phi], adjusted);
+        let first = (self.phi, self.rates.clone(), self.log_rates.clone());
+        self.start(simd, batch, self.phi.mul_add(2., 1.));
+        let converged = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
+        let height = self.likelihood(simd, batch, &[self.phi], adjusted);
+        let back = first_converged & !(converged & height.simd_gt(first_height + 1e-9));
+        self.phi = back.select(first.0, self.phi);
+        for cell in 0..self.rates.len() {
+            self.rates[cell] = back.select(first.1[cell], self.rates[cell]);
+            self.log_rates[cell] = back.select(first.2[cell], self.log_rates[cell]);
+        }
+        back | converged
+    }
+
+    /// The derivatives in φ (which must be positive) of the likelihood profiled over the rates,
+    /// exact to first order in the rates' distance from their fit. With `adjusted`, those of Cox
+    /// and Reid's; the adjustment's curvature is then approximate.
+    #[simd]
+    pub fn profile(&mut self, simd: S, batch: &Batch<S>, phi: V<S>, adjusted: bool) -> Slope<S> {
+        let mut total = DispersionSums::new(phi);
+        for (cell, sums) in self.sums.iter_mut().enumerate() {
+            *sums = total.add(batch.cell(cell), self.rates[cell]);
+            self.drifts[cell] = -sums.cross;
+        }
+        let mut slope = total.finish();
+        self.solve(simd, &[phi], false);
+        self.equations.project(simd, &mut self.drifts);
+        for ((sums, &step), &drift) in self.sums.iter().zip(&self.steps).zip(&self.drifts) {
+            slope.score -= sums.cross * step;
+            slope.curvature += sums.cross * drift;
+        }
+        if adjusted {
+            self.factorise_information(simd);
+            let mut adjustment = splat(simd, 0.);
+            for (cell, row) in self.layout.basis().iter().enumerate() {
+                let CellSums { weight, squares, .. } = self.sums[cell];
+                let loss = squares - (weight - phi * squares) * self.drifts[cell];
+                adjustment += 0.5 * loss * self.equations.variance(simd, row);
+            }
+            slope.score += adjustment;
+            slope.curvature += adjustment * adjustment * (2. / self.layout.n_columns() as f64);
+        }
+        slope
+    }
+
+    /// The log-likelihood at the current rates, less [`likelihood::saturated_poisson`]; with
+    /// `adjusted`, less half the log-determinant of the rates' information as well.
+    #[simd]
+    pub fn likelihood(&mut self, simd: S, batch: &Batch<S>, phi: &[V<S>], adjusted: bool) -> V<S> {
+        let mut height = splat(simd, 0.);
+        let cells_each = self.rates.len() / phi.len();
+        for (group, &phi) in phi.iter().enumerate() {
+            let mut likelihood = Likelihood::new(phi);
+            for cell in group * cells_each..(group + 1) * cells_each {
+                likelihood.add(batch.cell(cell), self.rates[cell]);
+            }
+            height += likelihood.finish();
+        }
+        if adjusted {
+            height -= 0.5 * self.information(batch, phi).ln_determinant(simd);
+        }
+        height
+    }
+
+    /// The expected information for the coefficients of the basis, at the current rates.
+    pub fn information(&mut self, batch: &Batch<S>, phi: &[V<S>]) -> &mut NormalEquations<'a, S> {
+        self.sum_at(batch.simd, batch, phi);
+        self.factorise_information(batch.simd);
+        &mut self.equations
+    }
+
+    /// The user's coefficients after [`Self::start`] and a fit. Where a rate is 0 they are infinite
+    /// in truth, and here merely large, as in any GLM software.
+    #[simd]
+    pub fn coefficients(&mut self, simd: S, coefficients: &mut [V<S>]) {
+        if self.layout.is_one_way() {
+            for (cell, log_rate) in self.log_rates.iter_mut().enumerate() {
+                let depth: f64 = self.layout.sizes()[self.layout.cell(cell)].iter().sum();
+                let rate = self.rates[cell];
+                *log_rate = ln(rate.simd_gt(0.).select(rate, splat(simd, 1e-8 / depth.max(1e-8))));
+            }
+        }
+        for (coefficient, weights) in coefficients.iter_mut().zip(self.layout.projection()) {
+            *coefficient = splat(simd, 0.);
+            for (log_rate, &weight) in self.log_rates.iter().zip(weights) {
+                *coefficient = log_rate.mul_add(weight, *coefficient);
+            }
+        }
+    }
+
+    /// The standard errors of `contrasts` of the basis's coefficients, from the expected
+    /// information. They are huge for a contrast that depends on separated zeros.
+    #[simd]
+    pub fn standard_errors(
+        &mut self,
+        simd: S,
+        batch: &Batch<S>,
+        phi: &[V<S>],
+        contrasts: &[Vec<(usize, f64)>],
+        errors: &mut [V<S>],
+    ) {
+        self.sum_at(simd, batch, phi);
+        let mut least = splat(simd, 1e-9);
+        for sums in &self.sums {
+            least = least.max(1e-11 * sums.weight);
+        }
+        for sums in &mut self.sums {
+            sums.weight = sums.weight.simd_gt(0.).select(sums.weight, least);
+        }
+        self.factorise_information(simd);
+        for (error, contrast) in errors.iter_mut().zip(contrasts) {
+            *error = self.equations.variance(simd, contrast).sqrt();
+        }
+    }
+
+    #[simd]
+    fn sum_at(&mut self, _: S, batch: &Batch<S>, phi: &[V<S>]) {
+        for (cell, sums) in self.sums.iter_mut().enumerate() {
+            *sums = CellSums::of(batch.cell(cell), self.rates[cell], of_cell(phi, cell));
+        }
+    }
+
+    #[inline(always)]
+    fn factorise_information(&mut self, simd: S) {
+        for (weight, sums) in self.weights.iter_mut().zip(&self.sums) {
+            *weight = sums.weight;
+        }
+        self.equations.factorise(simd, &self.weights);
+    }
+}

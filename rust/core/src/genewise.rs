@@ -1,0 +1,107 @@
+//! Fits each feature of a table on its own.
+
+use crate::batch::{Batch, gather, map_table, scatter};
+use crate::error::require;
+use crate::fit::likelihood::saturated_poisson;
+use crate::fit::{Dispersion, Fitter};
+use crate::lanes::*;
+use crate::{Counts, Job, Layout, Result};
+
+#[derive(Clone, Copy, Default)]
+pub struct Request<'a> {
+    /// Holds the dispersion at these values: one for each feature, or features by cells.
+    pub phi: Option<&'a [f64]>,
+    /// Estimates it by the adjusted profile likelihood, not by maximum likelihood.
+    pub adjusted: bool,
+    /// Asks for the coefficients' standard errors.
+    pub errors: bool,
+}
+
+/// Matrices are row-major, with features in rows.
+#[derive(Default)]
+pub struct Fits {
+    pub rates: Vec<f64>,
+    pub coefficients: Vec<f64>,
+    /// From the expected information at the fitted dispersion. Empty unless asked for.
+    pub errors: Vec<f64>,
+    /// The estimate; where the dispersion was held, its value in the first cell.
+    pub phi: Vec<f64>,
+    pub log_likelihood: Vec<f64>,
+    pub converged: Vec<bool>,
+}
+
+pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Result<Fits> {
+    let (features, cells, columns) = (counts.features(), layout.n_cells(), layout.n_columns());
+    let held = request.phi.map_or(0, |phi| if phi.len() == features { 1 } else { cells });
+    if let Some(phi) = request.phi {
+        require(phi.len() == features * held, "the dispersions do not match the table")?;
+        let usable = phi.iter().all(|phi| phi.is_finite() && *phi >= 0.);
+        require(usable, "dispersions must be finite and not negative")?;
+    }
+    let contrasts = if request.errors { contrasts(layout) } else { Vec::new() };
+    let width = 3 + cells + columns + contrasts.len();
+    let table = dispatch!(Level::new(), simd => map_table(
+        simd,
+        (counts, layout),
+        width,
+        job,
+        || (Fitter::new(simd, layout), vec![splat(simd, 0.); held], vec![splat(simd, 0.); width]),
+        |(fitter, phi, results), batch, features, outputs| {
+            gather(phi, request.phi.unwrap_or_default(), features);
+            let dispersion = match (request.phi, request.adjusted) {
+                (Some(_), _) => Dispersion::Fixed(phi),
+                (None, false) => Dispersion::Ml,
+                (None, true) => Dispersion::Apl,
+            };
+            fit_batch(simd, fitter, batch, dispersion, &contrasts, results);
+            scatter(results, outputs);
+        },
+    ))?;
+    let mut fits = Fits::default();
+    for row in table.chunks(width) {
+        fits.phi.push(row[0]);
+        fits.log_likelihood.push(row[1]);
+        fits.converged.push(row[2] == 1. && row[1].is_finite());
+        fits.rates.extend(&row[3..][..cells]);
+        fits.coefficients.extend(&row[3 + cells..][..columns]);
+        fits.errors.extend(&row[3 + cells + columns..]);
+    }
+    Ok(fits)
+}
+
+/// Writes φ, the log-likelihood, convergence, the rates, the coefficients and their errors.
+#[simd]
+fn fit_batch<S: Simd>(
+    simd: S,
+    fitter: &mut Fitter<S>,
+    batch: &Batch<S>,
+    dispersion: Dispersion<S>,
+    contrasts: &[Vec<(usize, f64)>],
+    results: &mut [V<S>],
+) {
+    let converged = fitter.fit_thoroughly(simd, batch, dispersion);
+    let estimate = [fitter.phi];
+    let phi = if let Dispersion::Fixed(phi) = dispersion { phi } else { &estimate };
+    results[0] = phi[0];
+    results[1] = fitter.likelihood(simd, batch, phi, false) + saturated_poisson(simd, batch);
+    results[2] = keep(converged, splat(simd, 1.));
+    let (rates, rest) = results[3..].split_at_mut(fitter.rates.len());
+    let (coefficients, errors) = rest.split_at_mut(batch.layout.n_columns());
+    rates.copy_from_slice(&fitter.rates);
+    fitter.coefficients(simd, coefficients);
+    if !contrasts.is_empty() {
+        fitter.standard_errors(simd, batch, phi, contrasts, errors);
+    }
+}
+
+/// Each of the user's coefficients as a combination of the coefficients of the layout's basis.
+fn contrasts(layout: &Layout) -> Vec<Vec<(usize, f64)>> {
+    let of = |weights: &Vec<f64>| {
+        let mut contrast: Vec<(usize, f64)> = (0..layout.n_columns()).map(|j| (j, 0.)).collect();
+        for (row, weight) in layout.basis().iter().zip(weights) {
+            row.iter().for_each(|&(j, x)| contrast[j].1 += weight * x);
+        }
+        contrast
+    };
+    layout.projection().iter().map(of).collect()
+}
