@@ -1,12 +1,25 @@
 """Does the negative binomial fit your count table, and does it matter?"""
 
+from ._core import __version__
+from .aggregate import fisher_combine, null_fraction
 from .errors import InputError
 from .io import read_counts, read_metadata
+from .results import TableTest
+from .simulation import simulate
+from .smooth import smooth_test
+from .study import Options
 from .table import CountTable
 
 __all__ = [
     "CountTable",
     "InputError",
+    "Options",
+    "TableTest",
+    "__version__",
+    "fisher_combine",
+    "null_fraction",
     "read_counts",
     "read_metadata",
+    "simulate",
+    "smooth_test",
 ]

@@ -6,9 +6,10 @@ import dataclasses
 import math
 import numbers
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from .limits import MAX_RESAMPLES
 from .runner import Runner
 from .size_factors import size_factors
 from .table import CountTable, as_table
+
+T = TypeVar("T")
 
 # Counts in one piece of a table: a few hundred megabytes where a piece needs dense arrays.
 COUNTS_PER_PIECE = 2**24
@@ -110,10 +113,10 @@ class Study:
         key = (zlib.crc32(purpose.encode()), index)
         return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1, np.uint64)[0])
 
-    def split(self, features: np.ndarray) -> list[np.ndarray]:
-        """`features` in pieces to hand to the runner."""
+    def split(self, features: np.ndarray, among: int = 1) -> list[np.ndarray]:
+        """`features` in pieces to hand to the runner, `among` so many tables of their size."""
         most = COUNTS_PER_PIECE // len(self.size_factors)
-        return [features[piece] for piece in self.runner.split(len(features), most)]
+        return [features[piece] for piece in self.runner.split(len(features), most, among)]
 
     def feature_frame(self) -> pd.DataFrame:
         """The start of a result's features: ``status`` and ``mean`` (at the average depth)."""
@@ -182,6 +185,26 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
         seed=seed_from(options.get("rng")),
         runner=Runner(threads, executor, options.get("progress")),
     )
+
+
+def map_features(
+    task: Callable[..., T], jobs: list[tuple[Study, np.ndarray, tuple[Any, ...]]], *, label: str
+) -> list[list[T]]:
+    """Runs `task(counts, layout, positions, *arguments, work)` on pieces of features.
+
+    A job is a study, the positions of some of its features, and the arguments. All jobs share the
+    first one's runner and one progress bar. The result has a list of pieces for each job.
+    """
+    runner = jobs[0][0].runner
+    splits = [study.split(features, len(jobs)) for study, features, _ in jobs]
+    pieces = (
+        (len(piece), (study.table.counts[piece], study.layout, piece, *arguments))
+        for (study, _, arguments), split in zip(jobs, splits, strict=True)
+        for piece in split
+    )
+    total = sum(len(features) for _, features, _ in jobs)
+    results = iter(runner.map(task, pieces, total=total, label=label))
+    return [[next(results) for _ in split] for split in splits]
 
 
 def seed_from(rng: Any) -> int:

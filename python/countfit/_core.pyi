@@ -1,0 +1,29 @@
+from typing import Any
+
+import numpy as np
+
+from .runner import Work
+from .study import Layout
+
+__version__: str
+INSTRUCTION_SET: str
+MAX_THREADS: int
+
+# Rates (features × cells), dispersions (by feature, or like the rates), keys of random streams.
+_Models = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+def fit_features(
+    counts: Any, layout: Layout, phi: np.ndarray | None, adjusted: bool, errors: bool, work: Work
+) -> dict[str, np.ndarray]: ...
+def draw_table(layout: Layout, models: _Models, seed: int, sparse: bool, work: Work) -> Any: ...
+def smooth_components(
+    counts: Any, layout: Layout, models: _Models, order: int, work: Work
+) -> np.ndarray: ...
+def smooth_bootstrap(
+    layout: Layout,
+    models: _Models,
+    order: int,
+    observed: np.ndarray,
+    plan: tuple[int, int | None, int],
+    work: Work,
+) -> np.ndarray: ...
