@@ -1,0 +1,31 @@
+"""Workbooks. A worksheet becomes text, so that it is read by the same rules."""
+
+import io
+
+import pandas as pd
+
+from ..errors import InputError
+from ..ids import listing, option
+from .files import require
+
+
+def worksheet(data: bytes, sheet: str | int | None, option_name: str) -> tuple[str, str]:
+    """A worksheet (by default the first) as tab-separated text, and a remark about the others."""
+    require("python_calamine", "excel")
+    with pd.ExcelFile(io.BytesIO(data), engine="calamine") as book:
+        titles = book.sheet_names
+        if isinstance(sheet, int) and 0 <= sheet < len(titles):
+            sheet = titles[sheet]
+        if sheet is not None and sheet not in titles:
+            raise InputError(f"There is no worksheet {sheet!r}, only {listing(titles)}.")
+        for title in titles if sheet is None else [sheet]:
+            cells = book.parse(title, header=None, dtype=object, na_filter=False)
+            if not cells.empty:
+                break
+    remark = (
+        f"Read the worksheet {title!r} of {listing(titles)}; "
+        f"{option(option_name, 'NAME')} chooses another."
+    )
+    return cells.to_csv(sep="\t", header=False, index=False), (
+        remark if sheet is None and len(titles) > 1 else ""
+    )

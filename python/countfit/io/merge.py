@@ -1,0 +1,57 @@
+"""Put the samples of several files side by side."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .. import ids
+from ..errors import InputError
+from ..values import as_counts, is_sparse
+from . import files
+from .raw import Raw
+from .tools import sample_name
+
+
+def merge(paths: list[Path], parts: list[Raw], round_counts: bool) -> Raw:
+    """One table from several that have the same features, in any order."""
+    features = parts[0].features
+    blocks = []
+    for path, part in zip(paths, parts, strict=True):
+        with files.reading(path):
+            own = ids.checked(part.features.index, "feature")
+            # Checked file by file, so that an error names the file.
+            as_counts(part.matrix, own, part.samples.index, round_counts or part.estimated)
+            block = part.matrix.tocsr() if is_sparse(part.matrix) else part.matrix
+            if not own.equals(features.index):
+                if len(differ := own.symmetric_difference(features.index)):
+                    raise InputError(
+                        f"Its features differ from those of {paths[0]} in {ids.listing(differ)}. "
+                        "A missing count is not a zero: count all samples against one annotation."
+                    )
+                block = block[own.get_indexer(features.index)]
+            blocks.append(block)
+    if any(map(is_sparse, blocks)):
+        from scipy.sparse import csr_array, hstack
+
+        matrix = hstack([csr_array(block) for block in blocks], format="csr")
+    else:
+        matrix = np.hstack(blocks)
+    return replace(
+        parts[0],
+        matrix=matrix,
+        samples=_samples(paths, parts),
+        notices=list(dict.fromkeys(notice for part in parts for notice in part.notices)),
+        estimated=any(part.estimated for part in parts),
+    )
+
+
+def _samples(paths: list[Path], parts: list[Raw]) -> pd.DataFrame:
+    """Files of one sample each whose ids clash are named after the files, or else the folders."""
+    samples = pd.concat([part.samples for part in parts])
+    if len(samples) == len(paths) and samples.index.nunique() == 1:
+        for labels in (map(sample_name, paths), (path.resolve().parent.name for path in paths)):
+            if (index := ids.as_text(labels)).is_unique:
+                return samples.set_axis(index)
+    return samples

@@ -1,0 +1,32 @@
+"""The options that settle ambiguous input."""
+
+from dataclasses import dataclass
+
+from ..errors import InputError
+from ..ids import listing
+
+STRANDS = ("unstranded", "forward", "reverse")
+_CHOICES = {"samples_in": ("rows", "columns"), "strand": STRANDS, "decimal": (".", ",")}
+
+
+@dataclass(frozen=True)
+class Options:
+    """See ``read_counts``."""
+
+    samples_in: str | None = None
+    layer: str | None = None
+    round_counts: bool = False
+    sheet: str | int | None = None
+    label: str | None = None
+    strand: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    id_column: str | None = None
+    annotation_columns: tuple[str, ...] = ()
+    drop_unmatched: bool = False
+    match_near_ids: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}.")

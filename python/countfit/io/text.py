@@ -1,0 +1,253 @@
+"""Delimited text: find the separator, the header and the rows, and split them into cells."""
+
+import csv
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..ids import listing, shorten
+from . import names
+from .numbers import MISSING, is_number, is_plain
+
+_COMMENT = ("#", "!", '"#', '"!')  # "!" is GEO's
+# The layout is judged from this many lines, spread over the file.
+_SAMPLE_LINES = 40
+GCT_VERSION = re.compile(r"\W*#1\.[23]\W*$")
+
+
+@dataclass
+class Delimited:
+    """A table whose rows are still lines of text."""
+
+    header: list[str]
+    lines: list[str]
+    delimiter: str | None
+    """None stands for runs of spaces."""
+    margin: int
+    """The number of empty columns at the left."""
+    preamble: list[str]
+    """The lines down to the header, which is the last of them."""
+    notices: list[str]
+
+    def cells(self, line: str) -> list[str]:
+        return _trimmed(line, self.delimiter)[self.margin :]
+
+    def first_cell(self, line: str) -> str:
+        return line.split(self.delimiter, self.margin + 1)[: self.margin + 1][-1].strip(' "')
+
+    def text_frame(self) -> pd.DataFrame:
+        """Every cell as text. Rows that stop short are filled with empty cells."""
+        stop = self.margin + len(self.header)
+        grid = np.full((len(self.lines), len(self.header)), "", dtype=object)
+        strip = functools.cache(str.strip)  # equal cells then share one string
+        for row, line in zip(grid, self.lines, strict=True):
+            cells = list(map(strip, _split(line, self.delimiter)))
+            if any(cells[stop:]) or any(cells[: self.margin]):
+                raise InputError(
+                    f"The row {shorten(line, 60)!r} has more cells than the header's "
+                    f"{len(self.header):,}. Name every column, and put quotes around a cell that "
+                    "holds the separator."
+                )
+            cells = cells[self.margin : stop]
+            row[: len(cells)] = cells
+        return pd.DataFrame(grid, columns=self.header, dtype=object)
+
+    def frame(self, stays_text: Callable[[str], bool]) -> pd.DataFrame:
+        """Like ``text_frame``, but many times as fast where the numbers are spelled plainly.
+
+        Those columns come back as numbers, but for the first and any that ``stays_text``.
+        """
+        sample = _sample(self.lines)
+        rows = [[cell.strip() for cell in _split(line, self.delimiter)] for line in sample]
+        width = len(self.header)
+        if self.margin or any(len(row) != len(rows[0]) or len(row) < width for row in rows):
+            return self.text_frame()
+        columns = [set(column) for column in zip(*rows, strict=True)]
+        numbers = set(filter(is_number, set().union(*columns)))
+        numeric = [
+            0 < j < width and column <= numbers and not stays_text(self.header[j])
+            for j, column in enumerate(columns)
+        ]
+        numbers = set().union(*itertools.compress(columns, numeric))
+        if not is_plain(numbers) or any(f'{self.delimiter} "' in line for line in sample):
+            return self.text_frame()
+        kind = np.int64 if all(map(str.isdigit, numbers)) else np.float64
+        runs = [(key, len(list(run))) for key, run in itertools.groupby(numeric)]
+        layout = np.dtype([("", kind if key else object, (length,)) for key, length in runs])
+        try:
+            records = np.loadtxt(
+                self.lines, layout, comments=None, delimiter=self.delimiter, quotechar='"', ndmin=1
+            )
+        except ValueError:  # a cell or row unlike the sample
+            return self.text_frame()
+        blocks = [pd.DataFrame(records[field], copy=False) for field in layout.names or ()]
+        frame = pd.concat(
+            [b.map(str.strip) if b.dtypes[0].kind == "O" else b for b in blocks], axis=1
+        )
+        if len(frame) != len(self.lines) or (frame.iloc[:, width:] != "").any(axis=None):
+            return self.text_frame()
+        frame = frame.iloc[:, :width]
+        frame.columns = pd.Index(self.header, dtype=object)
+        return frame
+
+
+def split(text: str, *, counts: bool) -> Delimited:
+    """Find the table in ``text``; its first row is the header. A table of ``counts`` has numbers."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = [line for line in text.split("\n") if line.lstrip(' \t,;|"\xa0\x1a')]
+    if lines and re.fullmatch(r'"?sep=.[\W]*', lines[0]):  # for Excel
+        del lines[0]
+    if not (sample := _sample(lines)):
+        raise InputError("There is no table in it.")
+    delimiter = _delimiter(sample, counts)
+    if '"' in text:
+        lines = _rejoined(lines, delimiter)
+    rows = [_trimmed(line, delimiter) for line in _sample(lines)]
+    margin = min(next((j for j, cell in enumerate(row) if cell), 0) for row in rows)
+    table = Delimited([], lines, delimiter, margin, [], [])
+    body = [row[margin:] for row in rows]
+    width = _usual([len(row) for row in body if len(row) > 1] or [1])
+    numeric = sum(map(_has_numbers, body)) * 2 >= len(body)
+
+    # GCT opens with its version and its dimensions, and the second of those can pass for a row.
+    start = next((i + 2 for i, line in enumerate(lines[:9]) if GCT_VERSION.match(line)), 0)
+    while start + 1 < len(lines):
+        row, following = map(table.cells, lines[start : start + 2])
+        if not _is_title(row, following, width, numeric):
+            break
+        start += 1
+    if start + 1 >= len(lines) and not (counts and start == 0 and numeric):
+        raise InputError("There is no table in it: found no header with rows below it.")
+    table.preamble, table.header = lines[: start + 1], table.cells(lines[start])
+    table.lines = _body(table, lines[start + 1 :], lines[start], width, counts)
+    if titles := [line for line in lines[:start] if not line.startswith(_COMMENT)]:
+        titles = [" ".join(filter(None, _trimmed(line, delimiter))) for line in titles]
+        table.notices.append(f"Left out the lines above the header: {listing(titles, 3)}.")
+    if len(table.header) == width - 1 and table.lines:
+        # R leaves out the name of the ids. If that name is there, it is another that is lacking.
+        named = names.is_id(table.header[0]) and all(map(is_number, body[-1][1:2]))
+        table.header = [*table.header, ""] if named else ["", *table.header]
+    return table
+
+
+def _split(line: str, delimiter: str | None) -> list[str]:
+    if '"' not in line:
+        return line.split(delimiter)
+    if delimiter is None:
+        line, delimiter = line.replace("\t", " ").strip(), " "
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
+
+def _trimmed(line: str, delimiter: str | None) -> list[str]:
+    cells = [cell.strip() for cell in _split(line, delimiter)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _sample(lines: list[str]) -> list[str]:
+    plain = [line for line in lines if not line.startswith(_COMMENT)] or lines
+    return plain[:: len(plain) // _SAMPLE_LINES + 1]
+
+
+def _usual(widths: list[int]) -> int:
+    """The commonest width; the greater where two are as common."""
+    return max(Counter(widths).items(), key=lambda item: item[::-1])[0]
+
+
+def _has_numbers(row: list[str]) -> bool:
+    return any(is_number(cell) or (cell and cell in MISSING) for cell in row[1:])
+
+
+def _delimiter(sample: list[str], counts: bool) -> str | None:
+    """The separator that cuts most lines alike. Spaces occur in names, so they come last."""
+
+    def score(delimiter: str | None) -> tuple[bool, int]:
+        rows = [_split(line, delimiter) for line in sample]
+        rows = [row for row in rows if len(row) > 1]
+        usual = _usual([len(row) for row in rows] or [0])
+        alike = sum(usual - 1 <= len(row) <= usual for row in rows)
+        numeric = sum(any(is_number(cell.strip()) for cell in row[1:]) for row in rows)
+        return (numeric * 3 if counts else len(rows) * 2) >= len(sample), alike
+
+    if score("\t")[0]:
+        return "\t"
+    best = max(";,|", key=score)
+    if score(best)[0]:
+        return best
+    return None if score(None)[0] else max("\t;,", key=score)
+
+
+def _rejoined(lines: list[str], delimiter: str | None) -> list[str]:
+    """Join the lines of a quoted cell that holds line breaks."""
+    edge = re.escape(delimiter or " ")
+    opens = re.compile(rf'(^|{edge}) *"([^"]|"")*$')
+    closes = re.compile(rf'([^"]|"")*" *({edge}|$)')
+    joined, rest = [], iter(lines)
+    for line in rest:
+        while line.count('"') % 2 and opens.search(line) and not line.startswith(("#", "!")):
+            parts = [line]
+            for part in rest:
+                parts.append(part)
+                if '"' in part.replace('""', ""):
+                    break
+            if len(parts) == 1 or not closes.match(parts[-1]):
+                raise InputError(f"A quote is never closed in the row {shorten(line, 60)!r}.")
+            line = " ".join(parts)
+        joined.append(line)
+    return joined
+
+
+def _is_title(row: list[str], following: list[str], width: int, numeric: bool) -> bool:
+    """Whether ``row`` is above the header, in a table of this width with or without numbers."""
+    filled = [cell for cell in row if cell]
+    if len(filled) * 2 < width or len(row) < width - 1 or row[0].startswith(("!", "##")):
+        return True
+    corner = following[0] if following else ""
+    header_follows = not corner or names.is_id(corner) or (numeric and not _has_numbers(following))
+    if row[0].startswith("#"):
+        header_follows &= not corner.startswith("#q2:")
+        return len(row) < width or (header_follows and not names.is_id(row[0]))
+    if len(row) < width:
+        return header_follows or (len(row) == 1 and " " in row[0])
+    # A row of groups above the samples' names, or a title that happens to hold the separator.
+    distinct = len(set(following)) == len(following) >= width
+    repeats = len(set(row)) < len(row)
+    named = names.is_id(corner) and not names.is_id(row[0]) and bool(row[0])
+    return (
+        numeric
+        and header_follows
+        and distinct
+        and not _has_numbers(following)
+        and (repeats or named)
+    )
+
+
+def _body(table: Delimited, lines: list[str], header: str, width: int, counts: bool) -> list[str]:
+    """The rows, without comments, repeated headers and notes below the table."""
+
+    def is_comment(line: str) -> bool:
+        return line.startswith(_COMMENT) and len(table.cells(line)) < max(width, 2)
+
+    def is_note(line: str) -> bool:
+        cells = table.cells(line)
+        if counts and _has_numbers(cells):
+            return False
+        return len(cells) < width and " " in "".join(cells[:1]) and (counts or len(cells) == 1)
+
+    repeated = None if _has_numbers(table.header) else header
+    lines = [line for line in lines if line != repeated and not is_comment(line)]
+    notes: list[str] = []
+    while lines and is_note(lines[-1]):
+        notes.insert(0, " ".join(table.cells(lines.pop())))
+    if notes:
+        table.notices.append(f"Left out the lines below the table: {listing(notes, 3)}.")
+    return lines

@@ -1,0 +1,169 @@
+"""Count tables in text, with the layouts of particular tools: GCT, mothur, STAR, RSEM and others."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .. import ids
+from ..errors import InputError
+from . import names, numbers, text
+from .frames import from_frame
+from .options import STRANDS, Options
+from .raw import Raw
+from .sheets import Sheet
+
+# The column of counts, and one that comes with it, from RSEM, salmon and kallisto.
+_ESTIMATES = {"expected_count": "TPM", "NumReads": "TPM", "est_counts": "tpm"}
+_GDC_STRANDS = ("unstranded", "stranded_first", "stranded_second")
+# How nf-core's merged tables begin.
+_MERGED = re.compile(r"(gene_id\t(gene_name|transcript_id)|(tx|transcript_id)\tgene_id)")
+# A fifth of estimated counts or more are whole, from reads that map to one feature only.
+_WHOLE_SHARE = 0.2
+
+
+def from_text(content: str, path: Path, sheet: Sheet | None, options: Options) -> Raw:
+    """The counts in delimited text."""
+    table = text.split(content, counts=True)
+    estimated = False
+    if [name.lower() for name in table.header[:3]] == ["label", "group", "numotus"]:
+        options = _mothur(table, options)
+    options = _gct(table, options)
+    headerless = _name_columns(table, sheet, options)
+    frame = (
+        table.text_frame()
+        if options.decimal == "," or not table.lines
+        else table.frame(lambda name: name == options.id_column or names.is_annotation(name))
+    )
+    header = list(frame.columns)
+    for column, companion in _ESTIMATES.items():
+        if column in header and companion in header:
+            frame, estimated = _one_sample(frame, column), True
+    for strands in (STRANDS, _GDC_STRANDS):
+        if set(strands) <= set(header):
+            frame = _one_sample(frame, _strand(frame, strands, options))
+    if headerless and frame.shape[1] == 2:
+        frame.columns = pd.Index(["id", "count"])
+    if sum(map(names.is_count, frame.columns)) == 1:
+        options = replace(options, samples_in=options.samples_in or "columns")
+
+    raw = from_frame(frame, sheet, options, table.delimiter)
+    if raw.matrix.shape[1] == 1 and names.is_count(raw.samples.index[0]):
+        raw.samples = raw.samples.set_axis([sample_name(path)])
+    raw.notices[:0] = table.notices
+    raw.estimated = estimated or _is_merged_estimate(raw.matrix, header, path)
+    return raw
+
+
+def sample_name(path: Path) -> str:
+    """The name of a file's one sample: the file's, or its folder's if that is all there is."""
+    return ids.without_tool_suffix(path.name) or path.resolve().parent.name
+
+
+def _is_merged_estimate(matrix: np.ndarray, header: list[str], path: Path) -> bool:
+    name = path.name.lower()
+    if matrix.dtype.kind != "f" or re.search(r"tpm|[fr]pkm|cpm|norm|lengths|vst|rlog", name):
+        return False
+    if re.search(r"salmon|rsem|kallisto|expected", name) and "count" in name:
+        return True
+    if not _MERGED.match("\t".join(header[:2])):
+        return False
+    positive = matrix[matrix > 0]
+    return bool(np.sum(positive == np.rint(positive)) >= _WHOLE_SHARE * positive.size)
+
+
+def _name_columns(table: text.Delimited, sheet: Sheet | None, options: Options) -> bool:
+    """If the first row is no header, make it a row, name the columns and return True."""
+    first, width = table.header, len(table.header)
+    ends = [first[0], *map(table.first_cell, table.lines[:4] + table.lines[-5:])]
+    summarised = any(map(names.is_summary, ends))
+    if options.header or (options.header is None and _is_header(table, sheet, summarised)):
+        return False
+    table.lines.insert(0, table.preamble[-1])
+    if width == 4 and "N_unmapped" in ends:
+        table.header = ["id", *STRANDS]
+    elif width > 2 and not summarised and numbers.is_number(first[0]):
+        table.header = [str(j + 1) for j in range(width)]
+    else:
+        table.header = ["id", *map(str, range(1, width))]
+    if width > 2 and table.header[1] != STRANDS[0]:
+        table.notices.append("There is no header, so the columns are numbered from 1.")
+    return True
+
+
+def _is_header(table: text.Delimited, sheet: Sheet | None, summarised: bool) -> bool:
+    """Whether the first row is a header: hard to say only where sample ids may be numbers."""
+    corner, *cells = table.header
+    below = table.cells(table.lines[0])[1:] if table.lines else cells
+    above = [cell for cell, under in zip(cells, below, strict=False) if numbers.is_number(under)]
+    if corner == "" or names.is_id(corner) or not above:
+        return True
+    if not all(numbers.is_number(cell) or cell in numbers.MISSING for cell in above):
+        return True
+    if summarised or len(cells) == 1:
+        return False
+    if sheet is not None and sheet.agreement(ids.as_text(above)) > 0.5:
+        return True
+    if len(above) > 2 and above == [str(j + 1) for j in range(len(above))]:
+        return True
+    raise InputError(
+        f"The first row holds numbers: {ids.listing(table.header, 5)}. If they are sample ids, say "
+        f"{ids.option('header', True)}; if they are counts, {ids.option('header', False)}."
+    )
+
+
+def _one_sample(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Of a file about one sample, the ids, the annotations and this column of counts."""
+    keep = [j == 0 or name == column or names.is_annotation(name) for j, name in enumerate(frame)]
+    return frame.loc[:, keep].rename(columns={column: "count"})
+
+
+def _strand(frame: pd.DataFrame, columns: tuple[str, ...], options: Options) -> str:
+    if options.strand is not None:
+        return columns[STRANDS.index(options.strand)]
+    genes = frame[~frame.iloc[:, 0].map(names.is_summary).astype(bool)]
+    totals = [pd.to_numeric(genes[column], errors="coerce").sum() for column in columns]
+    shown = ", ".join(f"{s} {total:,.0f}" for s, total in zip(STRANDS, totals, strict=True))
+    raise InputError(
+        f"STAR counts one sample in three ways (reads: {shown}). Choose the one that suits the "
+        f'library with {ids.option("strand", "unstranded")}, "forward" or "reverse". If forward and '
+        "reverse are alike, the library is unstranded; otherwise take the larger."
+    )
+
+
+def _mothur(table: text.Delimited, options: Options) -> Options:
+    """Keep one label's rows. The header is that of the label with the most OTUs."""
+    labels = list(map(table.first_cell, table.lines))
+    choices = list(dict.fromkeys(labels))
+    label = choices[0] if options.label is None and len(choices) == 1 else str(options.label)
+    if label not in choices:
+        raise InputError(
+            f"This mothur file has a table for each of the labels {ids.listing(choices, 20)}. "
+            f"Choose one, as with {ids.option('label', choices[0])}."
+        )
+    table.lines = [line for line, own in zip(table.lines, labels, strict=True) if own == label]
+    table.header = table.header[: max(len(table.cells(line)) for line in table.lines)]
+    return replace(
+        options,
+        samples_in=options.samples_in or "rows",
+        id_column=table.header[1],
+        annotation_columns=(*options.annotation_columns, table.header[0], table.header[2]),
+    )
+
+
+def _gct(table: text.Delimited, options: Options) -> Options:
+    """Follow the dimensions of a GCT file: rows, samples and, in 1.3, how many annotate each."""
+    if len(table.preamble) < 3 or not text.GCT_VERSION.match(table.preamble[-3]):
+        return options
+    sizes = [int(size) for size in re.findall(r"\d+", table.preamble[-2])]
+    n_rows, _, n_annotations, n_descriptors = sizes if len(sizes) == 4 else (*sizes[:2], 1, 0)
+    table.lines = table.lines[n_descriptors:]
+    table.notices.clear()
+    if n_descriptors:
+        table.notices.append(f"Left out {n_descriptors} rows that describe the samples.")
+    if n_rows != len(table.lines):
+        table.notices.append(f"The file declares {n_rows:,} rows, but has {len(table.lines):,}.")
+    annotations = table.header[1 : 1 + n_annotations] if len(sizes) == 4 else []
+    return replace(options, annotation_columns=(*options.annotation_columns, *annotations))
