@@ -4,6 +4,7 @@ from ._core import __version__
 from .aggregate import fisher_combine, null_fraction
 from .errors import InputError
 from .io import read_counts, read_metadata
+from .rank import rank_test
 from .results import TableTest
 from .simulation import simulate
 from .smooth import smooth_test
@@ -18,6 +19,7 @@ __all__ = [
     "__version__",
     "fisher_combine",
     "null_fraction",
+    "rank_test",
     "read_counts",
     "read_metadata",
     "simulate",

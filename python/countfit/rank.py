@@ -102,7 +102,7 @@ def rank_test(
     features["qvalue"] = benjamini_hochberg(found[:, -1])
     smallest = plan.smallest_pvalue()
     settings = study.settings(term=plan.term, method=plan.method)
-    settings["notices"] += plan.notices + _depth_notice(study, plan)
+    settings["notices"] += plan.notices + depth_notice(study, plan)
     if smallest > 0.05:
         settings["notices"].append("With so few samples no feature can reach p < 0.05.")
     return RankTest(
@@ -264,7 +264,7 @@ def _effects(scored: np.ndarray, plan: Plan) -> np.ndarray:
     return np.hstack([largest, effects])
 
 
-def _depth_notice(study: Study, plan: Plan) -> list[str]:
+def depth_notice(study: Study, plan: Plan) -> list[str]:
     """Dividing by depth leaves zeros at zero, so shallow samples rank low in sparse features."""
     scored = prentice.scores(study.size_factors[None], plan.comparison.blocks)
     if not len(study.testable) or prentice.statistics(scored, plan.comparison)[1][0] > 0.01:

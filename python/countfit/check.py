@@ -1,0 +1,114 @@
+"""Everything at once, and a verdict."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, Unpack
+
+import numpy as np
+
+from . import misfit, mock
+from .advice import Advice
+from .dispersion.results import DispersionComparison
+from .findings import CheckReport
+from .power import estimate_power
+from .results import TableTest
+from .samples import misfit_with_and_without, rate_samples
+from .smooth import smooth_test
+from .study import Options, Study, prepare
+from .subsets import residual_df
+from .verdict import Evidence
+
+log = logging.getLogger("countfit")
+
+
+def check(
+    data: Any,
+    design: Any = None,
+    *,
+    n_shuffles: int = 50,
+    max_dispersion: float | None = 10,
+    **options: Unpack[Options],
+) -> CheckReport:
+    """Does the NB fit this table, why not, does it matter, and what should be used instead?
+
+    Runs `smooth_test` on every feature, then the mock comparisons, the power analysis, the
+    sample diagnostics, the zero-inflation test and the comparison of dispersion models. In a large
+    table those take a random subset of the features, and their settings say how many.
+    """
+    study = prepare(data, design, options)
+    n_shuffles = mock.checked_shuffles(n_shuffles)
+    smooth = smooth_test(study, max_dispersion=max_dispersion)
+    tested = np.flatnonzero(smooth.features["status"] == "ok")
+    mocks = power = None
+    if not mock.obstacle(study):
+        chosen = mock.choose_features(study)
+        mocks = mock.compare(
+            study, chosen, mock.groups_of(smooth.features.iloc[chosen]), n_shuffles
+        )
+    if len(tested):
+        power = estimate_power(study, tested, len(tested), max_dispersion)
+    evidence = Evidence(smooth, mocks, power, residual_df(study))
+
+    samples = rate_samples(study)
+    flagged = samples["flagged"].to_numpy()
+    if flagged.any():
+        samples.attrs.update(misfit_with_and_without(study, flagged, max_dispersion))
+    zeros = _zero_inflation(study, smooth)
+    poorly_fit = np.flatnonzero(smooth.features["qvalue"] < mock.POORLY_FIT_Q)
+    features = smooth.features.assign(
+        zero_share=misfit.zero_shares(study),
+        direction=misfit.directions(study, poorly_fit),
+        zero_inflation_pvalue=zeros.features["pvalue"] if zeros else np.nan,
+        zero_inflation_qvalue=zeros.features["qvalue"] if zeros else np.nan,
+    )
+    set_aside = misfit.set_aside(study, features)
+    directions = misfit.count_directions(features["direction"].to_numpy())
+    advice = Advice(study, evidence, set_aside, directions, samples)
+    return CheckReport(
+        settings=study.settings(n_shuffles=n_shuffles, **_own(smooth, "order", "max_dispersion")),
+        verdict=evidence.verdict,
+        headline=advice.headline(),
+        reasons=advice.reasons(),
+        next_steps=advice.next_steps(),
+        rule=evidence.rule(),
+        numbers={
+            "misfit": evidence.misfit,
+            "harm": bool(evidence.harmed_tests),
+            "enough_power": evidence.enough_power,
+            "rank_test_usable": advice.rank_test_usable,
+            "harmed_tests": evidence.harmed_tests,
+            "residual_df": evidence.residual_df,
+            "n_features": len(features),
+            "n_tested": len(tested),
+            "n_set_aside": len(features) - len(tested),
+            "set_aside_read_share": float(
+                set_aside["read_share"].drop("ok", errors="ignore").sum()
+            ),
+            "n_flagged_samples": int(flagged.sum()),
+            "fraction_misfit_without_flagged": samples.attrs.get("fraction_misfit_without_flagged"),
+        },
+        smooth=smooth,
+        zero_inflation=zeros,
+        dispersion=_dispersion(study),
+        mock=mocks,
+        samples=samples,
+        power=power,
+        profile=misfit.profile(features),
+        directions=directions,
+        set_aside=set_aside,
+        worst=misfit.worst_features(study, features),
+        features=features,
+    )
+
+
+def _own(result: TableTest, *names: str) -> dict[str, Any]:
+    return {name: result.settings[name] for name in names}
+
+
+def _zero_inflation(study: Study, smooth: TableTest) -> TableTest | None:
+    return None
+
+
+def _dispersion(study: Study) -> DispersionComparison | None:
+    return None

@@ -1,0 +1,164 @@
+"""Which samples are to blame: how often each lies in the far tails of the fitted NB."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from .design import build_design
+from .dispersion.models import resolve
+from .genewise import draw
+from .runner import Work
+from .smooth import smooth_test
+from .study import Layout, Options, Study, prepare
+from .subsets import affordable, column_rank, dense, some_features
+
+# Each tail: together they are the outer 1%.
+TAIL = 0.005
+# The chance that any sample of an NB table passes one of the two tests for a flag.
+FLAG_LEVEL = 0.05
+# A flagged sample has at least this many times the extreme counts that it should have.
+FLAG_RATIO = 3
+_MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 5000, 1000, 1_000_000
+_CONTROL_FEATURES, _LEAST_CONTROLS, _MOST_CONTROLS = 8000, 2, 20
+
+
+def sample_fit(data: Any, design: Any = None, **options: Unpack[Options]) -> pd.DataFrame:
+    """How badly the NB fits each sample.
+
+    Returns a row for each sample. ``extreme_share`` is the share of features whose randomised
+    quantile residual falls in the outer 1% (``low_share`` plus ``high_share``), averaged over the
+    randomisation. ``expected_share`` is the same in simulated NB tables, and ``pvalue`` compares
+    the two as if features were independent. A sample is ``flagged`` if it stands out both from
+    that and from the other samples.
+
+    If any is flagged, ``attrs`` has the smooth test's ``fraction_misfit`` and its
+    ``fraction_misfit_without_flagged``.
+    """
+    study = prepare(data, design, options)
+    samples = rate_samples(study)
+    if samples["flagged"].any():
+        samples.attrs.update(misfit_with_and_without(study, samples["flagged"].to_numpy()))
+    return samples
+
+
+def rate_samples(study: Study) -> pd.DataFrame:
+    """The frame that `sample_fit` returns, from a random subset of a large table's features."""
+    layout = study.layout
+    most = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
+    chosen = some_features(study, "sample features", most)
+    frame = pd.DataFrame(
+        {"library_size": study.table.counts.sum(axis=0), "size_factor": study.size_factors},
+        study.table.sample_ids,
+    )
+    frame.attrs.update(n_features=len(chosen), seed=study.seed)
+    if not len(chosen):
+        names = ["extreme_share", "low_share", "high_share", "expected_share", "pvalue"]
+        frame[names], frame["flagged"] = np.nan, False
+        return frame
+    counts = study.table.counts[chosen]
+    rates, phi = _fit(counts, layout, study.runner.work)
+    low, high = tail_counts(counts, rates, phi, layout)
+    count = int(np.clip(_CONTROL_FEATURES // len(chosen), _LEAST_CONTROLS, _MOST_CONTROLS))
+    pieces = ((1, (rates, phi, layout, study.seed_for("sample control", i))) for i in range(count))
+    control = np.sum(study.runner.map(_control, pieces, total=count, label="Samples"), axis=0)
+    pvalue, flagged = _flags(low + high, control, count, layout.sizes > 0)
+    shares = {"extreme": low + high, "low": low, "high": high, "expected": control / count}
+    for name, total in shares.items():
+        frame[f"{name}_share"] = np.where(layout.sizes > 0, total / len(chosen), np.nan)
+    frame["pvalue"], frame["flagged"] = pvalue, flagged
+    return frame
+
+
+def misfit_with_and_without(
+    study: Study, flagged: np.ndarray, max_dispersion: float | None = 10
+) -> dict[str, float]:
+    """The poorly fit fraction among the same features, with and without the flagged samples."""
+    chosen = some_features(study, "sample features", affordable(study, _COUNTS, 1000, 2000))
+    whole = study.replace(table=study.table.select(chosen), n_resamples=study.n_resamples or 199)
+    table = whole.table.select(samples=~flagged)
+    matrix, columns = study.design.matrix[~flagged], list[int]()
+    for column in range(matrix.shape[1]):  # a level may have left with its samples
+        if column_rank(matrix[:, [*columns, column]]) > len(columns):
+            columns.append(column)
+    without = math.nan
+    if len(columns) < len(matrix):
+        design = build_design(matrix[:, columns], table.metadata)
+        rest = whole.replace(table=table, design=design, size_factors=study.size_factors[~flagged])
+        without = smooth_test(rest, max_dispersion=max_dispersion).fraction_misfit
+    return {
+        "fraction_misfit": smooth_test(whole, max_dispersion=max_dispersion).fraction_misfit,
+        "fraction_misfit_without_flagged": without,
+    }
+
+
+def tail_chances(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The chances that each count's randomised quantile residual is in the low and the high tail.
+
+    The residual is uniform between F(y − 1) and F(y), so no random number is needed.
+    """
+    from scipy.special import betainc, betaln
+
+    # At this dispersion the variance is Poisson's to 0.01%, and the formulas keep their digits.
+    r = 1 / np.maximum(phi[:, None], 1e-4 / np.maximum(mu.max(axis=1, keepdims=True), 1))
+    r = np.broadcast_to(r, mu.shape)
+    log_zero = -r * np.log1p(mu / r)
+    below, mass = np.zeros(mu.shape), np.exp(log_zero)
+    seen = (y > 0) & (mu > 0)
+    count, size, mean = y[seen].astype(float), r[seen], mu[seen]
+    below[seen] = betainc(size, count, size / (size + mean))
+    mass[seen] = np.exp(
+        log_zero[seen] - count * np.log1p(size / mean) - np.log(count) - betaln(size, count)
+    )
+    mass = np.maximum(mass, 1e-15)
+    return np.clip((TAIL - below) / mass, 0, 1), np.clip((below + mass - 1 + TAIL) / mass, 0, 1)
+
+
+def tail_counts(counts: Any, rates: np.ndarray, phi: np.ndarray, layout: Layout) -> np.ndarray:
+    """The expected number of each sample's residuals in the low and the high tail: 2 × samples."""
+    totals, step = np.zeros((2, len(layout.sizes))), max(_COUNTS // len(layout.sizes), 1)
+    for start in range(0, len(phi), step):
+        rows = slice(start, start + step)
+        mu = rates[rows][:, layout.cells] * layout.sizes
+        totals += np.sum(tail_chances(dense(counts[rows]), mu, phi[rows]), axis=1)
+    return totals
+
+
+def _fit(counts: Any, layout: Layout, work: Work) -> tuple[np.ndarray, np.ndarray]:
+    """Dispersions are shrunk: among few samples a feature's own would swallow any outlier."""
+    estimate = resolve("tagwise-trend").estimate(counts, layout, work)
+    return estimate.rates, estimate.phi[:, 0]
+
+
+def _control(rates: np.ndarray, phi: np.ndarray, layout: Layout, seed: int, work: Work) -> Any:
+    quiet = Work(work.threads)
+    counts = draw(rates, phi, layout, seed, quiet, sparse=np.mean(rates) < 1)
+    kept = np.flatnonzero(counts.sum(axis=1))
+    # A feature without reads has residuals that are wholly random.
+    extreme = np.full(len(layout.sizes), 2 * TAIL * (len(phi) - len(kept)))
+    if len(kept):
+        extreme += tail_counts(counts[kept], *_fit(counts[kept], layout, quiet), layout).sum(axis=0)
+    return extreme
+
+
+def _flags(
+    extreme: np.ndarray, control: np.ndarray, n_controls: int, used: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's p-value against the controls, and whether it is flagged.
+
+    Correlated features make a sample extreme in many at once, which no simulated control
+    shows. The spread between the table's own samples does, so a sample must pass both tests.
+    """
+    from scipy.special import betainc, ndtri
+
+    # Given their sum, the table's count of extremes is binomial among those of the controls.
+    pvalue = betainc(np.maximum(extreme, 1e-9), control + 1, 1 / (1 + n_controls))
+    ratio = np.log((extreme + 1) / (control / n_controls + 1))
+    centre = np.median(ratio[used])
+    spread = np.median(np.abs(ratio[used] - centre)) / ndtri(0.75)
+    level = FLAG_LEVEL / used.sum()
+    bar = max(centre + max(-ndtri(level) * spread, np.log(FLAG_RATIO)), np.log(FLAG_RATIO))
+    return np.where(used, pvalue, np.nan), used & (pvalue < level) & (ratio > bar)

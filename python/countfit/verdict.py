@@ -1,0 +1,142 @@
+"""The rule that turns the evidence into one of four verdicts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from .findings import TEST_LABELS, MockComparison, Verdict
+from .results import TableTest, format_pvalue
+
+# Misfit: the table's test at this level, with at least this share of features poorly fit ...
+MISFIT_LEVEL, MISFIT_FRACTION = 0.01, 0.02
+# ... or a few features that miss beyond doubt.
+MISFIT_Q = 0.01
+# Harm: this many times the control's false positives, by at least this many standard errors.
+HARM_RATIO, HARM_Z = 1.5, 3.0
+# Five against five. Below it there are few distinct shuffles, and the control is a poor likeness.
+LEAST_DF = 8
+# Outliers are what misleads NB tests, so a clean bill needs power against them.
+LEAST_POWER, LEAST_TABLE_POWER = 0.15, 0.8
+NB_TESTS = [TEST_LABELS[name] for name in ("wald", "edger", "deseq2")]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the verdict rests on."""
+
+    smooth: TableTest
+    mock: MockComparison | None
+    power: pd.DataFrame | None
+    residual_df: int
+
+    @cached_property
+    def n_certain(self) -> int:
+        return int(np.sum(self.smooth.features["qvalue"] < MISFIT_Q))
+
+    @property
+    def widespread(self) -> bool:
+        smooth = self.smooth
+        return bool(smooth.pvalue < MISFIT_LEVEL and smooth.fraction_misfit >= MISFIT_FRACTION)
+
+    @property
+    def misfit(self) -> bool:
+        return self.widespread or self.n_certain > 0
+
+    @property
+    def enough_samples(self) -> bool:
+        return self.residual_df >= LEAST_DF
+
+    @property
+    def enough_power(self) -> bool:
+        if self.power is None or not self.enough_samples:
+            return False
+        power, table_power = self.power.loc["outliers", ["power", "table_power"]]
+        return bool(power >= LEAST_POWER and table_power >= LEAST_TABLE_POWER)
+
+    def inflated(self, test: str) -> bool:
+        """Whether the excess of false positives is large enough to matter, if it is real."""
+        return self.mock is not None and bool(self.mock.excess.loc[test, "ratio"] >= HARM_RATIO)
+
+    def harmed(self, test: str) -> bool:
+        """Whether it is both large and beyond chance."""
+        if self.mock is None or not self.inflated(test):
+            return False
+        row = self.mock.excess.loc[test]
+        return bool(row["excess"] >= HARM_Z * row["standard_error"])
+
+    @property
+    def harmed_tests(self) -> list[str]:
+        counts = self.misfit or self.enough_samples
+        return [test for test in NB_TESTS if counts and self.harmed(test)]
+
+    @property
+    def doubtful_tests(self) -> list[str]:
+        return [test for test in NB_TESTS if self.inflated(test) and test not in self.harmed_tests]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.harmed_tests:
+            return "misfit_harmful"
+        if not self.misfit:
+            return "no_misfit_found" if self.enough_power else "inconclusive"
+        cleared = self.mock is not None and self.enough_samples and not self.doubtful_tests
+        return "misfit_harmless" if cleared else "inconclusive"
+
+    def rule(self) -> pd.DataFrame:
+        """Every condition of the rule, with the figure that it was applied to."""
+        smooth = self.smooth
+        rows = [
+            (
+                "Do many features fit poorly?",
+                f"{smooth.fraction_misfit:.1%}, {p_equals(smooth.pvalue)}"
+                if smooth.n_tested
+                else "no feature tested",
+                f"at least {MISFIT_FRACTION:.0%}, p < {MISFIT_LEVEL}",
+                self.widespread,
+            ),
+            (
+                "Does any feature miss beyond doubt?",
+                f"{self.n_certain:,} at q < {MISFIT_Q}",
+                "at least 1",
+                self.n_certain > 0,
+            ),
+        ]
+        for test in NB_TESTS:
+            measured = "not possible"
+            if self.mock is not None:
+                row = self.mock.excess.loc[test]
+                measured = (
+                    f"{row['real']:.2%} at p < 0.01 against {row['control']:.2%} in the control "
+                    f"(standard error {row['standard_error']:.2%})"
+                )
+            needed = f"{HARM_RATIO} times both the control and 1%, and {HARM_Z:g} standard errors"
+            question = f"Does the {test} test make too many false positives?"
+            rows.append((question, measured, needed, self.harmed(test)))
+        power = "not measured"
+        if self.power is not None:
+            own, table = self.power.loc["outliers", ["power", "table_power"]]
+            power = f"{own:.0%} for a feature, {table:.0%} for the table"
+        rows += [
+            (
+                "Are there enough samples?",
+                f"{self.residual_df:,} residual degrees of freedom",
+                f"at least {LEAST_DF}",
+                self.enough_samples,
+            ),
+            (
+                "Would outliers have been caught?",
+                power,
+                f"enough samples, {LEAST_POWER:.0%} and {LEAST_TABLE_POWER:.0%}",
+                self.enough_power,
+            ),
+        ]
+        return pd.DataFrame(rows, columns=["question", "measured", "needed", "met"])
+
+
+def p_equals(pvalue: float) -> str:
+    text = format_pvalue(pvalue)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
