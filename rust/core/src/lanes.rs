@@ -53,6 +53,17 @@ pub fn polynomial<S: Simd, const N: usize>(x: V<S>, coefficients: [f64; N]) -> V
     sum
 }
 
+// The library's own `to_bits` and `from_bits` are not always inlined, and are then slow.
+#[inline(always)]
+fn bits_of<S: Simd>(x: V<S>) -> u64x8<S> {
+    x.bitcast()
+}
+
+#[inline(always)]
+pub fn from_bits<S: Simd>(bits: u64x8<S>) -> V<S> {
+    bits.bitcast()
+}
+
 /// 2^52: the floats from here to 2^53 are the integers, held in their low bits.
 const INTEGERS: f64 = (1u64 << 52) as f64;
 
@@ -60,9 +71,9 @@ const INTEGERS: f64 = (1u64 << 52) as f64;
 #[inline(always)]
 fn split<S: Simd>(x: V<S>) -> (V<S>, V<S>) {
     let root = FRAC_1_SQRT_2.to_bits();
-    let bits = x.to_bits() + (1f64.to_bits() - root);
-    let mantissa = V::from_bits((bits & ((1 << 52) - 1)) + root);
-    let exponent = V::from_bits((bits >> 52) | INTEGERS.to_bits()) - (INTEGERS + 1023.);
+    let bits = bits_of(x) + (1f64.to_bits() - root);
+    let mantissa = from_bits((bits & ((1 << 52) - 1)) + root);
+    let exponent = from_bits((bits >> 52) | INTEGERS.to_bits()) - (INTEGERS + 1023.);
     (mantissa, exponent)
 }
 
@@ -108,25 +119,39 @@ pub fn ln_1p<S: Simd>(z: V<S>) -> V<S> {
     ln_near_one(z + 1., z)
 }
 
+/// `1 / k!` for the even and for the odd `k` below 14: Taylor's series for `|x| < 0.4`.
+const INVERSE_FACTORIALS: [[f64; 7]; 2] = {
+    let (mut table, mut factorial, mut k) = ([[1.; 7]; 2], 1., 1);
+    while k < 14 {
+        factorial *= k as f64;
+        table[k % 2][k / 2] = 1. / factorial;
+        k += 1;
+    }
+    table
+};
+
+/// The sine and cosine of an angle from -π to π, to about 1e-12.
+#[inline(always)]
+pub fn sin_cos<S: Simd>(angle: V<S>) -> (V<S>, V<S>) {
+    let (quarter, [even, odd]) = (0.25 * angle, INVERSE_FACTORIALS);
+    let square = -quarter * quarter;
+    let (mut sin, mut cos) = (quarter * polynomial(square, odd), polynomial(square, even));
+    for _ in 0..2 {
+        (sin, cos) = ((sin + sin) * cos, cos.mul_sub(cos, sin * sin));
+    }
+    (sin, cos)
+}
+
 /// `e^x`, with `x` held to ±700.
 #[inline(always)]
 pub fn exp<S: Simd>(x: V<S>) -> V<S> {
-    const INVERSE_FACTORIALS: [[f64; 7]; 2] = {
-        let (mut table, mut factorial, mut i) = ([[1.; 7]; 2], 1., 1);
-        while i < 14 {
-            factorial *= i as f64;
-            table[i % 2][i / 2] = 1. / factorial;
-            i += 1;
-        }
-        table
-    };
     let x = x.max(-700.).min(700.);
     let rounded = x.mul_add(LOG2_E, 1.5 * INTEGERS);
     let f = (rounded - 1.5 * INTEGERS).mul_add(-LN_2, x);
     let [even, odd] = INVERSE_FACTORIALS;
     let near_one = polynomial(f * f, odd).mul_add(f, polynomial(f * f, even));
-    let exponent: u64x8<S> = rounded.to_bits() << 52;
-    V::from_bits(near_one.to_bits() + exponent)
+    let exponent = bits_of(rounded) << 52;
+    from_bits(bits_of(near_one) + exponent)
 }
 
 /// A sum of logarithms, kept as a product so that it costs one logarithm in all.
