@@ -10,6 +10,7 @@ from .simulation import simulate
 from .smooth import smooth_test
 from .study import Options
 from .table import CountTable
+from .zeros import zero_inflation_test
 
 __all__ = [
     "CountTable",
@@ -24,4 +25,5 @@ __all__ = [
     "read_metadata",
     "simulate",
     "smooth_test",
+    "zero_inflation_test",
 ]

@@ -4,6 +4,7 @@ mod arguments;
 mod genewise;
 mod smooth;
 mod work;
+mod zero_inflation;
 
 use pyo3::prelude::*;
 
@@ -14,5 +15,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("MAX_THREADS", work::MAX_THREADS)?;
     genewise::register(module)?;
     smooth::register(module)?;
+    zero_inflation::register(module)?;
     Ok(())
 }

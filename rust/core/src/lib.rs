@@ -19,6 +19,7 @@
 //! against one [`Layout`] by a [`fit::Fitter`]. The lanes are the resamples of one feature or the
 //! features of one table, and no lane's result depends on its neighbours.
 
+mod ascent;
 pub mod batch;
 mod counts;
 mod error;
@@ -32,6 +33,7 @@ pub mod random;
 pub mod sampler;
 pub mod smooth;
 pub mod special;
+pub mod zero_inflation;
 mod zero_nodes;
 
 pub use counts::Counts;

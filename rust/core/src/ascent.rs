@@ -1,0 +1,270 @@
+//! Newton's method for the models that have two parameters beside the rates: ZINB and NBP.
+//!
+//! Their likelihoods are not concave and often peak on a boundary. So, unlike the NB's
+//! [`crate::fit::Fitter`], this keeps the parameters in a box and takes no step that goes downhill.
+
+use crate::Layout;
+use crate::fit::normal_equations::NormalEquations;
+use crate::lanes::*;
+
+/// A climb ends when the next step promises less log-likelihood than this.
+const LEAST_GAIN: f64 = 1e-8;
+const MAX_STEPS: usize = 300;
+/// The longest step in a log rate or in a parameter.
+const LONGEST: f64 = 1.5;
+/// A cell's curvature counts as no less than this share of its [`CellTerms::weight`].
+const LEAST_CURVATURE: f64 = 0.1;
+/// The log rate of a cell that the design separates: no step brings it back.
+const SEPARATED: f64 = -1e30;
+
+#[derive(Clone)]
+pub struct Point<S: Simd> {
+    pub log_rates: Vec<V<S>>,
+    pub parameters: [V<S>; 2],
+    /// The log-likelihood, less [`crate::fit::likelihood::saturated_poisson`].
+    pub height: V<S>,
+    pub converged: Mask<S>,
+}
+
+impl<S: Simd> Point<S> {
+    /// A point that has not been evaluated.
+    #[inline(always)]
+    pub fn new(rates: &[V<S>], parameters: [V<S>; 2]) -> Self {
+        let simd = parameters[0].simd;
+        let mut log_rates = rates.to_vec();
+        for rate in &mut log_rates {
+            *rate = rate.simd_gt(0.).select(ln(rate.max(1e-300)), splat(simd, SEPARATED));
+        }
+        let height = splat(simd, f64::NEG_INFINITY);
+        Self { log_rates, parameters, height, converged: Mask::splat(simd, false) }
+    }
+
+    /// A cell's rate. Zeros can send it off to infinity; far enough out, that changes nothing.
+    #[inline(always)]
+    pub fn rate(&self, cell: usize) -> V<S> {
+        let log_rate = self.log_rates[cell];
+        keep(log_rate.simd_gt(-300.), exp(log_rate.min(100.)))
+    }
+
+    /// Takes the values of `other` in these `lanes`.
+    #[inline(always)]
+    pub fn adopt(&mut self, lanes: Mask<S>, other: &Self) {
+        let own = self.log_rates.iter_mut().chain(&mut self.parameters);
+        for (own, &new) in own.zip(other.log_rates.iter().chain(&other.parameters)) {
+            *own = lanes.select(new, *own);
+        }
+        self.height = lanes.select(other.height, self.height);
+        self.converged = (lanes & other.converged) | (!lanes & self.converged);
+    }
+}
+
+/// The derivatives in one cell's log rate. Here and below, second derivatives are negated.
+#[derive(Clone, Copy)]
+pub struct CellTerms<S: Simd> {
+    pub score: V<S>,
+    pub curvature: V<S>,
+    /// A stand-in for the curvature that is never negative.
+    pub weight: V<S>,
+    /// With each of the two parameters.
+    pub cross: [V<S>; 2],
+}
+
+/// The height, and its derivatives in the two parameters.
+#[derive(Clone, Copy)]
+pub struct Terms<S: Simd> {
+    pub height: V<S>,
+    pub score: [V<S>; 2],
+    pub curvature: [V<S>; 2],
+    pub cross: V<S>,
+}
+
+impl<S: Simd> Terms<S> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        let zero = splat(simd, 0.);
+        Self { height: zero, score: [zero; 2], curvature: [zero; 2], cross: zero }
+    }
+}
+
+/// A log-likelihood to climb.
+pub trait Surface<S: Simd> {
+    /// The least and the greatest value of each parameter.
+    const BOUNDS: [(f64, f64); 2];
+
+    /// The reads in each cell.
+    fn totals(&self) -> &[V<S>];
+
+    fn evaluate(&mut self, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S>;
+}
+
+pub struct Ascent<'a, S: Simd> {
+    layout: &'a Layout,
+    /// The logarithm of each cell's largest size factor.
+    pub log_sizes: Vec<f64>,
+    pub equations: NormalEquations<'a, S>,
+    cells: Vec<CellTerms<S>>,
+    weights: Vec<V<S>>,
+    /// Newton's step in the log rates alone, and how far they fall as each parameter rises.
+    solved: [Vec<V<S>>; 3],
+}
+
+impl<'a, S: Simd> Ascent<'a, S> {
+    pub fn new(simd: S, layout: &'a Layout) -> Self {
+        let (zero, count) = (splat(simd, 0.), layout.n_cells());
+        let largest = |cell| layout.sizes()[layout.cell(cell)].iter().fold(1e-300, |a, b| b.max(a));
+        let terms = CellTerms { score: zero, curvature: zero, weight: zero, cross: [zero; 2] };
+        Self {
+            layout,
+            log_sizes: (0..count).map(|cell| largest(cell).ln()).collect(),
+            equations: NormalEquations::new(simd, layout),
+            cells: vec![terms; count],
+            weights: vec![zero; count],
+            solved: std::array::from_fn(|_| vec![zero; count]),
+        }
+    }
+
+    /// Climbs from `trial` to a maximum in the `active` lanes. The others get no height.
+    #[simd]
+    pub fn climb<F: Surface<S>>(
+        &mut self,
+        simd: S,
+        surface: &mut F,
+        mut trial: Point<S>,
+        mut active: Mask<S>,
+    ) -> Point<S> {
+        (trial.height, trial.converged) =
+            (splat(simd, f64::NEG_INFINITY), Mask::splat(simd, false));
+        let (mut point, mut step, mut next) = (trial.clone(), trial.clone(), trial.clone());
+        // A step's height is the gain that it promises, of which this fraction is being tried.
+        let mut fraction = splat(simd, 0.);
+        step.height = splat(simd, f64::NAN);
+        for _ in 0..MAX_STEPS {
+            if active.all_false() {
+                break;
+            }
+            let terms = surface.evaluate(&trial, &mut self.cells);
+            trial.height = terms.height;
+            let uphill = active & terms.height.simd_gt(point.height);
+            point.adopt(uphill, &trial);
+            self.newton(simd, terms, &point, F::BOUNDS, &mut next);
+            step.adopt(uphill, &next);
+            let promise = uphill.select(step.height, fraction * step.height);
+            point.converged |= active & promise.simd_lt(LEAST_GAIN);
+            active &= promise.simd_ge(LEAST_GAIN);
+
+            let reach = self.reach(&point, &step, surface.totals());
+            fraction = uphill.select(1. / reach.max(1.), 0.3 * fraction);
+            for (cell, log_rate) in trial.log_rates.iter_mut().enumerate() {
+                *log_rate = point.log_rates[cell] + keep(active, fraction * step.log_rates[cell]);
+            }
+            for (k, (least, most)) in F::BOUNDS.into_iter().enumerate() {
+                let moved = point.parameters[k] + keep(active, fraction * step.parameters[k]);
+                trial.parameters[k] = moved.max(least).min(most);
+            }
+        }
+        point
+    }
+
+    /// The longest step in a log rate, in units of what is allowed. The mean of a cell of zeros
+    /// may move the faster, the farther it is from 1.
+    #[inline(always)]
+    fn reach(&self, point: &Point<S>, step: &Point<S>, totals: &[V<S>]) -> V<S> {
+        let mut reach = splat(point.height.simd, 0.);
+        for (cell, total) in totals.iter().enumerate() {
+            let far = keep(total.simd_eq(0.), (point.log_rates[cell] + self.log_sizes[cell]).abs());
+            reach = reach.max(step.log_rates[cell].abs() / (far + LONGEST));
+        }
+        reach
+    }
+
+    /// Sets `step` to Newton's, with the rates eliminated, and its height to the gain in view.
+    #[simd]
+    fn newton(
+        &mut self,
+        simd: S,
+        mut terms: Terms<S>,
+        point: &Point<S>,
+        bounds: [(f64, f64); 2],
+        step: &mut Point<S>,
+    ) {
+        let mut convex = Mask::splat(simd, false);
+        for (weight, cell) in self.weights.iter_mut().zip(&self.cells) {
+            *weight = cell.curvature.max(LEAST_CURVATURE * cell.weight);
+            convex |= cell.curvature.simd_lt(*weight);
+        }
+        let mut gain = self.solve_rates(simd);
+        // Convex cells can add up to a concave whole. Then their true curvatures converge faster,
+        // and promise a little more.
+        convex &= gain.simd_lt(1.);
+        if !self.layout.is_one_way() && convex.any_true() {
+            for (weight, cell) in self.weights.iter_mut().zip(&self.cells) {
+                *weight = convex.select(cell.curvature, *weight);
+            }
+            let cautious = std::mem::replace(&mut gain, self.solve_rates(simd));
+            let misled = convex & !gain.simd_ge(0.999 * cautious);
+            if misled.any_true() {
+                for (weight, cell) in self.weights.iter_mut().zip(&self.cells) {
+                    *weight = misled.select(weight.max(LEAST_CURVATURE * cell.weight), *weight);
+                }
+                gain = self.solve_rates(simd);
+            }
+        }
+        let [steps, falls @ ..] = &mut self.solved;
+        for (k, fall) in falls.iter_mut().enumerate() {
+            for (value, cell) in fall.iter_mut().zip(&self.cells) {
+                *value = cell.cross[k];
+            }
+            self.equations.project(simd, fall);
+        }
+        for (i, cell) in self.cells.iter().enumerate() {
+            for (k, fall) in falls.iter().enumerate() {
+                terms.score[k] -= cell.cross[k] * steps[i];
+                terms.curvature[k] -= cell.cross[k] * fall[i];
+            }
+            terms.cross -= cell.cross[0] * falls[1][i];
+        }
+        let [first, second] = step_in_box(terms, point.parameters, bounds);
+        for (i, log_rate) in step.log_rates.iter_mut().enumerate() {
+            *log_rate = steps[i] - falls[0][i] * first - falls[1][i] * second;
+        }
+        step.parameters = [first, second];
+        step.height = gain + terms.score[0] * first + terms.score[1] * second;
+    }
+
+    /// Newton's step in the log rates alone, under the current weights. Returns its gain.
+    #[inline(always)]
+    fn solve_rates(&mut self, simd: S) -> V<S> {
+        for (step, cell) in self.solved[0].iter_mut().zip(&self.cells) {
+            *step = cell.score;
+        }
+        self.equations.factorise(simd, &self.weights);
+        self.equations.project(simd, &mut self.solved[0]);
+        let mut gain = splat(simd, 0.);
+        for (step, cell) in self.solved[0].iter().zip(&self.cells) {
+            gain = step.mul_add(cell.score, gain);
+        }
+        gain
+    }
+}
+
+/// The maximum of the quadratic `terms` within the bounds and the longest step. Where it is not
+/// concave, its pivots are made positive.
+#[inline(always)]
+fn step_in_box<S: Simd>(terms: Terms<S>, at: [V<S>; 2], bounds: [(f64, f64); 2]) -> [V<S>; 2] {
+    let Terms { score, curvature, mut cross, .. } = terms;
+    let (mut down, mut up) = (at, at);
+    for (k, (least, most)) in bounds.into_iter().enumerate() {
+        (down[k], up[k]) = ((least - at[k]).max(-LONGEST), (most - at[k]).min(LONGEST));
+        // A parameter that presses against its bound must not distort the other's curvature.
+        let room = score[k].simd_lt(0.).select(-down[k], up[k]);
+        cross = keep(room.simd_gt(1e-9), cross);
+    }
+    let first = curvature[0].abs().max(1e-3 * cross.abs()).max(1e-100);
+    let slope = cross / first;
+    let pivot = (curvature[1] - slope * cross).abs().max(1e-100);
+    let second = slope.mul_add(cross, pivot);
+    // In two dimensions, three clamped solutions in turn end at the maximum within a box.
+    let y = ((score[1] - slope * score[0]) / pivot).max(down[1]).min(up[1]);
+    let x = ((score[0] - cross * y) / first).max(down[0]).min(up[0]);
+    [x, ((score[1] - cross * x) / second).max(down[1]).min(up[1])]
+}
