@@ -18,6 +18,7 @@ from .smooth import smooth_test
 from .study import Options, Study, prepare
 from .subsets import residual_df
 from .verdict import Evidence
+from .zeros import zero_inflation_test
 
 log = logging.getLogger("countfit")
 
@@ -54,13 +55,13 @@ def check(
     flagged = samples["flagged"].to_numpy()
     if flagged.any():
         samples.attrs.update(misfit_with_and_without(study, flagged, max_dispersion))
-    zeros = _zero_inflation(study, smooth)
+    zeros = zero_inflation_test(study, smooth=smooth)
     poorly_fit = np.flatnonzero(smooth.features["qvalue"] < mock.POORLY_FIT_Q)
     features = smooth.features.assign(
         zero_share=misfit.zero_shares(study),
         direction=misfit.directions(study, poorly_fit),
-        zero_inflation_pvalue=zeros.features["pvalue"] if zeros else np.nan,
-        zero_inflation_qvalue=zeros.features["qvalue"] if zeros else np.nan,
+        zero_inflation_pvalue=zeros.features["pvalue"],
+        zero_inflation_qvalue=zeros.features["qvalue"],
     )
     set_aside = misfit.set_aside(study, features)
     directions = misfit.count_directions(features["direction"].to_numpy())
@@ -104,10 +105,6 @@ def check(
 
 def _own(result: TableTest, *names: str) -> dict[str, Any]:
     return {name: result.settings[name] for name in names}
-
-
-def _zero_inflation(study: Study, smooth: TableTest) -> TableTest | None:
-    return None
 
 
 def _dispersion(study: Study) -> DispersionComparison | None:

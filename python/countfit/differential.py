@@ -15,7 +15,7 @@ from .genewise import fit_features
 from .rank import normalised
 from .runner import Work
 from .study import Layout
-from .subsets import dense
+from .subsets import dense, independent_columns
 
 # DESeq2's `minmu`: in its Wald test, a fitted mean below this counts as this.
 _LEAST_MEAN = 0.5
@@ -104,7 +104,8 @@ def _with_least_mean(
     """
     used = layout.sizes > 0
     # In an orthonormal basis the last coefficient is only rescaled, and its error with it.
-    x, offset = np.linalg.qr(layout.rows[layout.cells[used]])[0], np.log(layout.sizes[used])
+    x = np.linalg.qr(independent_columns(layout.rows[layout.cells[used]]))[0]
+    offset = np.log(layout.sizes[used])
     first, cells = np.unique(layout.cells[used], return_index=True, return_inverse=True)[1:]
     rows, order = x[first], np.argsort(cells, kind="stable")
     starts = np.searchsorted(cells[order], np.arange(len(rows)))

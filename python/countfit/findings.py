@@ -67,7 +67,8 @@ class MockComparison(Result):
     """``test``, ``group``, ``shuffle``, ``below_0.1``, ``below_0.01`` and ``discoveries``."""
     excess: pd.DataFrame
     """By test, the shares of p < 0.01: ``real``, ``control``, their difference ``excess``, its
-    ``standard_error``, and ``ratio``: real over the larger of control and 0.01."""
+    ``standard_error`` and one-sided ``pvalue``, and ``ratio``: real over the larger of control
+    and 0.01."""
     shuffles: pd.DataFrame
     """The made-up group (0 or 1) of each sample (rows) in each shuffle (columns)."""
     groups: pd.Series
@@ -140,7 +141,8 @@ class CheckReport(Result):
     and ``share_rejected``, the share with p < 0.05, which is 0.05 where the NB fits."""
     directions: pd.DataFrame
     """How the poorly fit features (q < 0.1) miss. By direction (``high_tail``, ``low_tail``,
-    ``excess_zeros``, ``too_few_zeros``, ``other``): ``description``, ``n_features``, ``share``."""
+    ``excess_zeros``, ``too_few_zeros``, ``underdispersed``, ``other``): ``description``,
+    ``n_features`` and ``share``."""
     set_aside: pd.DataFrame
     """By status, ``ok`` included: ``n_features``, ``feature_share`` and ``read_share``."""
     worst: WorstFeatures

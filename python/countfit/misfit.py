@@ -7,6 +7,7 @@ import pandas as pd
 
 from .findings import WorstFeatures
 from .genewise import fit_features
+from .samples import finite_size
 from .study import Study
 from .subsets import dense
 
@@ -15,6 +16,7 @@ DIRECTIONS = {
     "low_tail": "a few counts far below the rest",
     "excess_zeros": "more zeros than the NB allows",
     "too_few_zeros": "fewer zeros than the NB expects",
+    "underdispersed": "less spread than even a Poisson, as if normalised or rounded",
     "other": "another shape, such as two modes",
 }
 _BINS, _FEATURES_PER_BIN = 10, 25
@@ -100,19 +102,19 @@ def _fitted(study: Study, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 
 
 def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
-    """Names the most surprising of the four departures, if any is surprising."""
-    from scipy.special import betainc, ndtr
+    """Names the most surprising of the departures, if any is surprising."""
+    from scipy.special import betainc, chdtr, ndtr
 
-    r = 1 / np.maximum(phi[:, None], 1e-4 / np.maximum(mu.max(axis=1, keepdims=True), 1))
+    r = finite_size(mu, phi)
     zero = np.exp(-r * np.log1p(mu / r))
     expected, observed = zero.sum(axis=1), (y == 0).sum(axis=1)
     z = (observed - expected) / np.sqrt(np.maximum((zero * (1 - zero)).sum(axis=1), 1e-12))
     seen = (y > 0) & (mu > 0)
-    size, count = np.broadcast_to(r, y.shape)[seen], y[seen].astype(float)
+    size, count = r[seen], y[seen].astype(float)
     high, low = np.ones((2, *y.shape))
     high[seen] = betainc(count, size, mu[seen] / (size + mu[seen]))
     low[seen] = betainc(size, count + 1, size / (size + mu[seen]))
-    n = y.shape[1]
+    n, pearson = y.shape[1], (np.square(y - mu) / np.maximum(mu, 1e-9)).sum(axis=1)
     # Fitted tails bend towards an outlier, so none of these is as small as it would be otherwise.
     surprise = np.column_stack(
         [
@@ -120,6 +122,7 @@ def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
             1 - (1 - low.min(axis=1)) ** n,
             np.where(observed > np.count_nonzero(mu == 0, axis=1), ndtr(-z), 1),
             ndtr(z),
+            np.where(phi == 0, chdtr(np.maximum((mu > 0).sum(axis=1) - 1, 1), pearson), 1),
             np.full(len(y), 0.25),
         ]
     )

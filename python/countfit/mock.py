@@ -158,7 +158,7 @@ class _Task:
     tests: dict[str, Test]
 
     def __call__(self, shuffles: list[tuple[Shuffle, int]], work: Work) -> np.ndarray:
-        """Shuffles × (real, control) × tests × features, with NaN where there were too few reads."""
+        """Shuffles × (real, control) × tests × features, NaN where there were too few reads."""
         found = np.full((len(shuffles), 2, len(self.tests), len(self.phi)), np.nan)
         quiet = Work(work.threads)
         for (shuffle, seed), out in zip(shuffles, found, strict=True):
@@ -282,16 +282,23 @@ def _standard_error(values: np.ndarray) -> float:
 
 
 def _excess(pvalues: np.ndarray, null: np.ndarray) -> dict[str, float]:
+    from scipy.special import stdtr
+
     level = LEVELS[-1]
     real, control = _share_below(pvalues, level), _share_below(null, level)
     # Every shuffle sees the same counts, so a feature that is unlucky once is unlucky throughout.
     # That part of the error is what the features' rates vary beyond their binomial noise.
     rates = (pvalues < level).mean(axis=1)
     lasting = max(rates.var() - np.mean(rates * (1 - rates)) / (len(real) - 1), 0) / len(rates)
+    # A few shuffles of a few features can agree by luck, but no table beats independent features.
+    binomial = max(real.mean() + control.mean(), level) * (1 - level) / pvalues.size
+    excess = float(real.mean() - control.mean())
+    error = float(np.sqrt(max(_standard_error(real - control) ** 2, binomial) + lasting))
     return {
         "real": float(real.mean()),
         "control": float(control.mean()),
-        "excess": float(real.mean() - control.mean()),
-        "standard_error": float(np.sqrt(_standard_error(real - control) ** 2 + lasting)),
+        "excess": excess,
+        "standard_error": error,
+        "pvalue": float(stdtr(len(real) - 1, -excess / error)),
         "ratio": float(real.mean() / max(control.mean(), level)),
     }

@@ -25,7 +25,7 @@ DEPARTURES = {
 LEVEL = 0.05
 # The table's power is that of finding a departure in this share of its features, at this level.
 AFFECTED, TABLE_LEVEL = 0.2, 0.01
-_RESAMPLES = 199
+_RESAMPLES = 99
 _LARGEST_MEAN = MAX_COUNT / 1e4
 _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 400, 100, 50_000
 

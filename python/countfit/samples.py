@@ -14,7 +14,7 @@ from .genewise import draw
 from .runner import Work
 from .smooth import smooth_test
 from .study import Layout, Options, Study, prepare
-from .subsets import affordable, column_rank, dense, some_features
+from .subsets import affordable, dense, independent_columns, some_features
 
 # Each tail: together they are the outer 1%.
 TAIL = 0.005
@@ -47,6 +47,8 @@ def sample_fit(data: Any, design: Any = None, **options: Unpack[Options]) -> pd.
 
 def rate_samples(study: Study) -> pd.DataFrame:
     """The frame that `sample_fit` returns, from a random subset of a large table's features."""
+    from scipy.special import betainc
+
     layout = study.layout
     most = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
     chosen = some_features(study, "sample features", most)
@@ -65,11 +67,18 @@ def rate_samples(study: Study) -> pd.DataFrame:
     count = int(np.clip(_CONTROL_FEATURES // len(chosen), _LEAST_CONTROLS, _MOST_CONTROLS))
     pieces = ((1, (rates, phi, layout, study.seed_for("sample control", i))) for i in range(count))
     control = np.sum(study.runner.map(_control, pieces, total=count, label="Samples"), axis=0)
-    pvalue, flagged = _flags(low + high, control, count, layout.sizes > 0)
-    shares = {"extreme": low + high, "low": low, "high": high, "expected": control / count}
-    for name, total in shares.items():
-        frame[f"{name}_share"] = np.where(layout.sizes > 0, total / len(chosen), np.nan)
-    frame["pvalue"], frame["flagged"] = pvalue, flagged
+    used = layout.sizes > 0
+    totals = {"extreme": low + high, "low": low, "high": high, "expected": control / count}
+    for name, total in totals.items():
+        frame[f"{name}_share"] = np.where(used, total / len(chosen), np.nan)
+    # Given their sum, the table's count of extremes is binomial among those of the controls.
+    pvalue = betainc(np.maximum(low + high, 1e-9), control + 1, 1 / (1 + count))
+    flagged = used & (pvalue < FLAG_LEVEL / used.sum())
+    flagged &= low + high >= FLAG_RATIO * control / count
+    flagged[used] &= _beyond_correlation(
+        *frame.loc[used, ["extreme_share", "expected_share"]].to_numpy().T
+    )
+    frame["pvalue"], frame["flagged"] = np.where(used, pvalue, np.nan), flagged
     return frame
 
 
@@ -77,22 +86,25 @@ def misfit_with_and_without(
     study: Study, flagged: np.ndarray, max_dispersion: float | None = 10
 ) -> dict[str, float]:
     """The poorly fit fraction among the same features, with and without the flagged samples."""
-    chosen = some_features(study, "sample features", affordable(study, _COUNTS, 1000, 2000))
-    whole = study.replace(table=study.table.select(chosen), n_resamples=study.n_resamples or 199)
+    chosen = some_features(study, "sample features", affordable(study, _COUNTS // 4, 300, 4000))
+    whole = study.replace(table=study.table.select(chosen), n_resamples=study.n_resamples or 99)
     table = whole.table.select(samples=~flagged)
-    matrix, columns = study.design.matrix[~flagged], list[int]()
-    for column in range(matrix.shape[1]):  # a level may have left with its samples
-        if column_rank(matrix[:, [*columns, column]]) > len(columns):
-            columns.append(column)
+    matrix = independent_columns(study.design.matrix[~flagged])
     without = math.nan
-    if len(columns) < len(matrix):
-        design = build_design(matrix[:, columns], table.metadata)
+    if matrix.shape[1] < len(matrix):
+        design = build_design(matrix, table.metadata)
         rest = whole.replace(table=table, design=design, size_factors=study.size_factors[~flagged])
         without = smooth_test(rest, max_dispersion=max_dispersion).fraction_misfit
     return {
         "fraction_misfit": smooth_test(whole, max_dispersion=max_dispersion).fraction_misfit,
         "fraction_misfit_without_flagged": without,
     }
+
+
+def finite_size(mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
+    """1/φ for each count. The floor on φ is Poisson's variance to 0.01%, and keeps digits."""
+    floor = 1e-4 / np.maximum(mu.max(axis=1), 1)
+    return np.broadcast_to(1 / np.maximum(phi, floor)[:, None], mu.shape)
 
 
 def tail_chances(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +114,7 @@ def tail_chances(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> tuple[np.nda
     """
     from scipy.special import betainc, betaln
 
-    # At this dispersion the variance is Poisson's to 0.01%, and the formulas keep their digits.
-    r = 1 / np.maximum(phi[:, None], 1e-4 / np.maximum(mu.max(axis=1, keepdims=True), 1))
-    r = np.broadcast_to(r, mu.shape)
+    r = finite_size(mu, phi)
     log_zero = -r * np.log1p(mu / r)
     below, mass = np.zeros(mu.shape), np.exp(log_zero)
     seen = (y > 0) & (mu > 0)
@@ -144,21 +154,17 @@ def _control(rates: np.ndarray, phi: np.ndarray, layout: Layout, seed: int, work
     return extreme
 
 
-def _flags(
-    extreme: np.ndarray, control: np.ndarray, n_controls: int, used: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's p-value against the controls, and whether it is flagged.
+def _beyond_correlation(extreme: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Whether each sample's share of extremes is more than correlated features can explain.
 
-    Correlated features make a sample extreme in many at once, which no simulated control
-    shows. The spread between the table's own samples does, so a sample must pass both tests.
+    Correlated features make a sample extreme in many at once, which no simulated control shows.
+    The worst case is one hidden normal factor, which makes the variance of a sample's residuals
+    a + b χ²₁. The quartiles of the table's own samples give a and b.
     """
-    from scipy.special import betainc, ndtri
+    from scipy.special import chdtri, ndtri
 
-    # Given their sum, the table's count of extremes is binomial among those of the controls.
-    pvalue = betainc(np.maximum(extreme, 1e-9), control + 1, 1 / (1 + n_controls))
-    ratio = np.log((extreme + 1) / (control / n_controls + 1))
-    centre = np.median(ratio[used])
-    spread = np.median(np.abs(ratio[used] - centre)) / ndtri(0.75)
-    level = FLAG_LEVEL / used.sum()
-    bar = max(centre + max(-ndtri(level) * spread, np.log(FLAG_RATIO)), np.log(FLAG_RATIO))
-    return np.where(used, pvalue, np.nan), used & (pvalue < level) & (ratio > bar)
+    observed, control = ndtri(np.clip([extreme, expected], 1e-4, 0.9) / 2)
+    variance = (control / observed) ** 2
+    low, middle, high = np.quantile(variance, [0.25, 0.5, 0.75])
+    chi2 = chdtri(1, [0.75, 0.5, 0.25, FLAG_LEVEL / len(variance)])
+    return variance > middle + (high - low) * (chi2[3] - chi2[1]) / (chi2[2] - chi2[0])

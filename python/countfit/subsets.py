@@ -40,3 +40,17 @@ def column_rank(matrix: np.ndarray) -> int:
     """The rank, whatever the units of the columns."""
     largest = np.abs(matrix).max(axis=0, initial=0)
     return int(np.linalg.matrix_rank(matrix / np.where(largest > 0, largest, 1)))
+
+
+def independent_columns(matrix: np.ndarray) -> np.ndarray:
+    """`matrix` without the columns that others determine, as when a level has lost its samples.
+
+    The last column stays unless the others determine it.
+    """
+    kept = list(range(matrix.shape[1]))
+    rank = column_rank(matrix)
+    for column in reversed(range(matrix.shape[1])):
+        rest = [other for other in kept if other != column]
+        if len(kept) > rank and column_rank(matrix[:, rest]) == rank:
+            kept = rest
+    return matrix[:, kept]

@@ -15,8 +15,8 @@ from .results import TableTest, format_pvalue
 MISFIT_LEVEL, MISFIT_FRACTION = 0.01, 0.02
 # ... or a few features that miss beyond doubt.
 MISFIT_Q = 0.01
-# Harm: this many times the control's false positives, by at least this many standard errors.
-HARM_RATIO, HARM_Z = 1.5, 3.0
+# Harm: this many times the control's false positives, at this level for each of the three tests.
+HARM_RATIO, HARM_LEVEL = 1.5, 0.002
 # Five against five. Below it there are few distinct shuffles, and the control is a poor likeness.
 LEAST_DF = 8
 # Outliers are what misleads NB tests, so a clean bill needs power against them.
@@ -65,8 +65,7 @@ class Evidence:
         """Whether it is both large and beyond chance."""
         if self.mock is None or not self.inflated(test):
             return False
-        row = self.mock.excess.loc[test]
-        return bool(row["excess"] >= HARM_Z * row["standard_error"])
+        return bool(self.mock.excess.loc[test, "pvalue"] < HARM_LEVEL)
 
     @property
     def harmed_tests(self) -> list[str]:
@@ -110,10 +109,10 @@ class Evidence:
             if self.mock is not None:
                 row = self.mock.excess.loc[test]
                 measured = (
-                    f"{row['real']:.2%} at p < 0.01 against {row['control']:.2%} in the control "
-                    f"(standard error {row['standard_error']:.2%})"
+                    f"{row['real']:.2%} below 0.01, against {row['control']:.2%} in the control "
+                    f"({p_equals(row['pvalue'])})"
                 )
-            needed = f"{HARM_RATIO} times both the control and 1%, and {HARM_Z:g} standard errors"
+            needed = f"{HARM_RATIO} times both the control and 1%, p < {HARM_LEVEL}"
             question = f"Does the {test} test make too many false positives?"
             rows.append((question, measured, needed, self.harmed(test)))
         power = "not measured"
