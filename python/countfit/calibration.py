@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from .aggregate import NullFraction, fisher_combine, null_fraction
+from .strata import stratify
 from .study import Study
 
 # Below the control's 50th smallest value its distribution is too noisy to follow, and is a line.
 LINEAR_TAIL = 50
+# The least size of a stratum of control features: its linear tail then ends at p = 0.05.
+STRATUM = 1000
 # Wider than 1.96, because the cut-off of π₀ is chosen where the p-values look least uniform.
 INTERVAL_Z = 2.4
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
@@ -24,10 +27,19 @@ class Calibration:
     """The tie-broken p-values of control features, as a yardstick."""
 
     control: np.ndarray
+    traits: np.ndarray | None = None
+    """Features × traits, such as dispersion and mean, on which the distribution may depend."""
 
-    def __call__(self, pvalues: np.ndarray) -> np.ndarray:
-        """The place of each tie-broken p-value in the control's distribution."""
-        return place_among(pvalues, self.control)
+    def __call__(self, pvalues: np.ndarray, traits: np.ndarray | None = None) -> np.ndarray:
+        """The place of each tie-broken p-value among those of control features with like traits."""
+        if self.traits is None or traits is None:
+            return place_among(pvalues, self.control)
+        theirs, ours = stratify(self.traits, traits, STRATUM)
+        places = np.empty_like(pvalues)
+        for stratum in np.unique(ours):
+            rows = ours == stratum
+            places[rows] = place_among(pvalues[rows], self.control[theirs == stratum])
+        return places
 
 
 def place_among(pvalues: np.ndarray, control: np.ndarray) -> np.ndarray:

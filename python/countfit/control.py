@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .genewise import draw, fit_features, stack_rows
+from .deconvolution import Estimates, try_candidates, weigh_candidates
+from .genewise import draw, stack_rows
 from .runner import Work
 from .size_factors import METHODS, estimate
 from .study import Layout, Study, map_features
@@ -15,7 +16,7 @@ from .values import is_sparse
 
 # With fewer control features, calibration would add more noise than it removes.
 FEWEST_CONTROL_FEATURES = 2000
-# Where almost nothing in a large table is testable, copies of all of it stop being worth their cost.
+# Where almost nothing in a large table is testable, more copies are not worth their cost.
 MOST_SIMULATED_FEATURES = 200_000
 
 
@@ -26,17 +27,24 @@ def copies_needed(study: Study, n_tested: int) -> int:
 
 
 def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -> list[Study]:
-    """Studies of tables simulated from each feature's maximum-likelihood fit.
+    """Studies of exactly-NB tables, with means and dispersions like those behind the data.
 
     Features below `min_total` are simulated too, so that the filter acts on a control as it did
     on the data.
     """
+    everything, seed = np.arange(study.table.shape[0]), study.seed_for("candidates")
+    (trials,) = map_features(try_candidates, [(study, everything, (seed,))], label="control model")
+    uncertain, observed, true, simulated = map(np.concatenate, zip(*trials, strict=True))
+    bounds = weigh_candidates(observed, true, simulated, study.min_total).cumsum(axis=1)[:, :-1]
     seeds = [study.seed_for(purpose, copy) for copy in range(copies)]
-    everything = np.arange(study.table.shape[0])
-    (pieces,) = map_features(_simulate, [(study, everything, (seeds,))], label="control table")
+    choices = np.zeros((copies, len(everything)), dtype=np.uint8)
+    for choice, own in zip(choices, seeds, strict=True):
+        choice[uncertain] = np.sum(bounds < np.random.default_rng(own).random((len(bounds), 1)), 1)
+    job = (study, everything, (seed, seeds, choices))
+    (pieces,) = map_features(_simulate, [job], label="control table")
     return [
-        as_control(study, stack_rows([piece[copy] for piece in pieces]), seed)
-        for copy, seed in enumerate(seeds)
+        as_control(study, stack_rows([piece[copy] for piece in pieces]), own)
+        for copy, own in enumerate(seeds)
     ]
 
 
@@ -54,9 +62,17 @@ def as_control(study: Study, counts: Any, seed: int) -> Study:
 
 
 def _simulate(
-    counts: Any, layout: Layout, keys: np.ndarray, seeds: list[int], work: Work
+    counts: Any,
+    layout: Layout,
+    keys: np.ndarray,
+    seed: int,
+    seeds: list[int],
+    choices: np.ndarray,
+    work: Work,
 ) -> list[Any]:
-    fits = fit_features(counts, layout, work)
-    rates, phi = np.nan_to_num(fits.rates, posinf=0), np.nan_to_num(fits.phi)
-    sparse = is_sparse(counts)
-    return [draw(rates, phi, layout, seed, work, keys=keys, sparse=sparse) for seed in seeds]
+    estimates = Estimates.of(counts, layout, work)
+    tables = []
+    for own, choice in zip(seeds, choices, strict=True):
+        rates, phi, _ = estimates.candidate(choice[keys], keys, seed)
+        tables.append(draw(rates, phi, layout, own, work, keys=keys, sparse=is_sparse(counts)))
+    return tables

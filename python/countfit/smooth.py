@@ -20,16 +20,18 @@ from .runner import Work
 from .study import Layout, Options, Study, map_features, prepare, whole_number
 
 # The adaptive default: (most resamples, how many must beat the observed statistic to stop early).
-# Twenty know a p-value to 22%. Every feature gets the first round, and a few get the others.
-FIRST_ROUND = (999, 20)
+# Sixteen know a p-value to 25%. Every feature gets the first round, and a few get the others.
+FIRST_ROUND = (999, 16)
 LATER_ROUNDS = ((9_999, 5), (99_999, 5))
 # A feature goes on to a later round only while its q-value could be above this.
 SMALL_Q = 0.05
 # Beside a fixed number of resamples, this many will do for the control.
 CONTROL_RESAMPLES = 199
+PUBLISHED_MAX_DISPERSION = 10
 
 # The columns of a piece's result, which the components V_2 … V_J follow.
-CONVERGED, PHI, STATISTIC, RAW, CONTINUOUS, RESAMPLES, FAILED, COMPONENTS = range(8)
+CONVERGED, PHI, READS, STATISTIC, RAW, CONTINUOUS, RESAMPLES, FAILED, COMPONENTS = range(9)
+TRAITS = slice(PHI, READS + 1)
 
 
 def smooth_test(
@@ -37,26 +39,26 @@ def smooth_test(
     design: Any = None,
     *,
     order: int = 4,
-    max_dispersion: float | None = 10,
+    max_dispersion: float | None = None,
     **options: Unpack[Options],
 ) -> TableTest:
     """Tests each feature against the NB with its own mean model and dispersion.
 
     `design` is a formula over the metadata (default ``"~ 1"``) or a matrix with a row per sample.
     `order` (3 to 6) is the highest degree of the departures that are looked for. Features with a
-    dispersion of `max_dispersion` or more are set aside; None tests them all. See `Options` for
-    the rest.
+    dispersion of `max_dispersion` or more are set aside. By default none are, as the control
+    calibrates them too; without calibration the limit is the paper's 10. See `Options` for the rest.
 
     Beyond the usual columns, ``features`` has the components ``V2`` (skewness beyond what the
     dispersion explains), ``V3`` (tail weight) and so on, ``pvalue_asymptotic`` (from χ², and not to
     be trusted), and ``n_resamples``.
     """
     order = whole_number("order", order, 3, 6)
+    study = prepare(data, design, options)
     if max_dispersion is None:
-        max_dispersion = math.inf
+        max_dispersion = math.inf if study.calibrate else PUBLISHED_MAX_DISPERSION
     if not (isinstance(max_dispersion, numbers.Real) and max_dispersion > 0):
         raise InputError(f"max_dispersion must be positive or None, not {max_dispersion!r}")
-    study = prepare(data, design, options)
     test = _Test(order, float(max_dispersion))
 
     fixed = study.n_resamples
@@ -67,11 +69,13 @@ def smooth_test(
         controls = control_tables(study, copies_needed(study, len(tested)))
         budget = (min(fixed, CONTROL_RESAMPLES), None) if fixed else FIRST_ROUND
         control = np.concatenate(test.run(controls, budget, "smooth test of the control"))
-        calibration = Calibration(control[control[:, RESAMPLES] > 0, CONTINUOUS])
+        control = control[control[:, RESAMPLES] > 0]
+        calibration = Calibration(control[:, CONTINUOUS], control[:, TRAITS])
     if not fixed:
         _refine(test, study, found, tested, calibration)
 
-    pvalues = calibration(found[tested, CONTINUOUS]) if calibration else found[tested, RAW]
+    rows = found[tested]
+    pvalues = calibration(rows[:, CONTINUOUS], rows[:, TRAITS]) if calibration else rows[:, RAW]
     n_control = len(calibration.control) if calibration else None
     limit = None if math.isinf(max_dispersion) else max_dispersion
     return TableTest(
@@ -115,7 +119,7 @@ class _Test:
     ) -> np.ndarray:
         fits = fit_features(counts, layout, work)
         found = np.full((len(keys), COMPONENTS + self.order - 1), np.nan)
-        found[:, [RESAMPLES, FAILED]] = 0
+        found[:, [RESAMPLES, FAILED]], found[:, READS] = 0, counts.sum(axis=1, dtype=float)
         found[:, CONVERGED], found[fits.converged, PHI] = fits.converged, fits.phi[fits.converged]
         ok = np.flatnonzero(found[:, PHI] < self.max_dispersion)
         models = (fits.rates[ok], fits.phi[ok], keys[ok])
@@ -145,7 +149,7 @@ def _refine(
     for most, enough in LATER_ROUNDS:
         rows = found[tested]
         unresolved = (rows[:, RESAMPLES] == done) & (rows[:, RAW] * (done + 1) < enough + 0.5)
-        ceiling = calibration(rows[:, RAW]) if calibration else rows[:, RAW]
+        ceiling = calibration(rows[:, RAW], rows[:, TRAITS]) if calibration else rows[:, RAW]
         stuck = tested[unresolved & (null_fraction(ceiling).qvalues > SMALL_Q)]
         if not len(stuck):
             return

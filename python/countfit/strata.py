@@ -1,0 +1,27 @@
+"""Groups of like features, of about equal size."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def stratify(reference: np.ndarray, others: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Halves `reference` (features × traits) at the median of each trait in turn, down to strata of
+    about `size` or more. Returns the stratum of each of its rows, and of each row of `others`."""
+    labels = np.zeros(len(reference), dtype=np.intp), np.zeros(len(others), dtype=np.intp)
+    pending, count = [(np.arange(len(reference)), np.arange(len(others)), 0)], 0
+    while pending:
+        ours, theirs, turn = pending.pop()
+        for trait in np.roll(np.arange(reference.shape[1]), -turn) if len(ours) >= 2 * size else ():
+            values = reference[ours, trait]
+            middle = np.median(values)
+            low, also_low = values <= middle, others[theirs, trait] <= middle
+            # Ties, such as the dispersions of 0, can make the halves unequal.
+            if np.sum(~low) >= 0.6 * size:
+                pending.append((ours[low], theirs[also_low], trait + 1))
+                pending.append((ours[~low], theirs[~also_low], trait + 1))
+                break
+        else:
+            labels[0][ours] = labels[1][theirs] = count
+            count += 1
+    return labels
