@@ -23,3 +23,32 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def start_cluster(tmp_path_factory):
+    """Starts a Dask scheduler on loopback with single-thread worker processes: a context manager.
+
+    The cluster has `scheduler_address`, and `workers`, which a test of its own may kill.
+    """
+    from distributed import LocalCluster
+
+    def start(n_workers=2):
+        return LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path_factory.mktemp("dask")),
+        )
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def scheduler(start_cluster):
+    """The address of a shared Dask scheduler with two workers."""
+    with start_cluster() as cluster:
+        yield cluster.scheduler_address

@@ -1,11 +1,13 @@
 """Does the negative binomial fit your count table, and does it matter?"""
 
+from . import plot
 from ._core import __version__
 from .aggregate import fisher_combine, null_fraction
 from .errors import InputError
 from .io import read_counts, read_metadata
 from .rank import rank_test
 from .results import TableTest
+from .saving import load
 from .simulation import simulate
 from .smooth import smooth_test
 from .study import Options
@@ -19,7 +21,9 @@ __all__ = [
     "TableTest",
     "__version__",
     "fisher_combine",
+    "load",
     "null_fraction",
+    "plot",
     "rank_test",
     "read_counts",
     "read_metadata",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,8 +25,38 @@ class Result:
         """The result in a few lines of plain text."""
         raise NotImplementedError
 
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the tables, ``summary.json`` and all that `countfit.load` needs to `folder`.
+
+        The files appear together or not at all. They replace an earlier result there, and no
+        other file.
+        """
+        from .saving import save
+
+        return save(self, folder)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The result as one web page that works offline, which is written to `path` if given."""
+        from .report import page
+
+        return page(self, path)
+
+    def to_anndata(self, adata: Any, key: str = "countfit") -> None:
+        """Adds the columns ``<key>_pvalue`` and so on to ``adata.var``, joined by id.
+
+        The table's figures go to ``adata.uns[key]``, and those of a check's samples to ``.obs``.
+        """
+        from .saving.anndata import annotate
+
+        annotate(adata, self, key)
+
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        from .report import notebook_view
+
+        return notebook_view(self)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

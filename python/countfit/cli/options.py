@@ -1,0 +1,129 @@
+"""The options that commands share. Each is named as the keyword of the Python call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Choice, option
+
+from .._core import __version__
+from ..io.options import STRANDS
+from .console import QUIET
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(decorators), command)
+
+
+def one_of(*names: str) -> Choice[str]:
+    return Choice(names, case_sensitive=False)
+
+
+def _quieten(context: click.Context, _: click.Parameter, quiet: bool) -> None:
+    if quiet:
+        context.meta[QUIET] = True
+
+
+def _named(_: click.Context, __: click.Parameter, name: str | None) -> Path | None:
+    """An empty name, as from a shell variable that is not set, is not the current folder."""
+    if name == "":
+        raise click.BadParameter("the folder's name is empty.")
+    return None if name is None else Path(name).expanduser()
+
+
+def out(**settings: Any) -> Decorator:
+    text = "The folder to write to."
+    return option("--out", "-o", metavar="DIR", callback=_named, help=text, **settings)
+
+
+def or_all(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text.lower() == "all":
+        return text and "all"
+    return click.INT(text)
+
+
+console = together(
+    option(
+        "--quiet",
+        "-q",
+        is_flag=True,
+        expose_value=False,
+        callback=_quieten,
+        help="Print nothing but errors.",
+    ),
+    click.version_option(__version__, prog_name="countfit", message="%(prog)s %(version)s"),
+)
+seed = option(
+    "--seed", "rng", default=0, show_default=True, help="One seed gives the same files, always."
+)
+threads = option("--threads", type=int, help="[default: all]")
+n_resamples = option("--n-resamples", type=int, help="Exactly this many for every feature.")
+n_shuffles = option("--n-shuffles", type=int, help="Mock comparisons.  [default: 50]")
+max_dispersion = option(
+    "--max-dispersion",
+    type=float,
+    help="Set aside features this dispersed; inf tests all.  [default: 10]",
+)
+method = option(
+    "--method", type=one_of("ml", "apl"), help="Maximum likelihood, or Cox-Reid adjusted."
+)
+sheet = option("--sheet", metavar="NAME", help="The worksheet of a workbook.  [default: the first]")
+decimal = option("--decimal", type=Choice([".", ","]), help="The decimal mark of the numbers.")
+
+
+def n_features(default: str) -> Decorator:
+    text = f"How many features to draw at random, or 'all'.  [default: {default}]"
+    return option("--n-features", metavar="N", callback=or_all, help=text)
+
+
+table = together(
+    click.argument("counts", nargs=-1, required=True),
+    option("--metadata", "-m", metavar="FILE", help="The sample sheet, joined by sample id."),
+    option(
+        "--design", "-d", metavar="FORMULA", help='As in "~ batch + condition".  [default: ~ 1]'
+    ),
+    out(required=True),
+)
+analysis = together(
+    option(
+        "--size-factors",
+        metavar="METHOD",
+        help="auto, total, ratio, poscounts, tmm or a metadata column.  [default: auto]",
+    ),
+    option("--min-total", type=int, help="Skip features with fewer reads.  [default: 10]"),
+    n_resamples,
+    option(
+        "--calibrate/--no-calibrate",
+        default=True,
+        help="Calibrate against a simulated control (default), or follow the papers.",
+    ),
+    seed,
+    threads,
+    option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+)
+reading = together(
+    option("--samples-in", type=one_of("rows", "columns"), help="[default: as the ids imply]"),
+    option("--layer", metavar="NAME", help="The AnnData layer with the counts."),
+    option("--round-counts", is_flag=True, help="Round estimated counts."),
+    sheet,
+    option("--metadata-sheet", metavar="NAME", help="The worksheet with the metadata."),
+    option("--label", metavar="NAME", help="Which table of a mothur .shared file."),
+    option("--strand", type=one_of(*STRANDS), help="Which of STAR's columns."),
+    option("--header/--no-header", default=None, help="Whether a first row of numbers has ids."),
+    decimal,
+    option("--id-column", metavar="NAME", help="The column that names the rows, or 'none'."),
+    option(
+        "--annotation-columns",
+        metavar="NAME",
+        multiple=True,
+        help="A numeric column that is not a sample. May be repeated.",
+    ),
+    option("--drop-unmatched", is_flag=True, help="Leave out samples that the metadata lacks."),
+    option("--match-near-ids", is_flag=True, help="Join ids that differ only in spelling."),
+)

@@ -1,0 +1,27 @@
+"""Plots of results. Each takes a result and, optionally, the Axes to draw on, and returns the Axes.
+
+A check's report serves for all that it has the evidence for. matplotlib is imported at the first
+plot, and none of its settings is changed.
+"""
+
+from .datasets import dispersions, fractions
+from .evidence import directions, mock, power, profile, samples
+from .one_feature import probability, rootogram
+from .trends import mean_dispersion
+from .uniformity import histogram, qq, qq_models
+
+__all__ = [
+    "directions",
+    "dispersions",
+    "fractions",
+    "histogram",
+    "mean_dispersion",
+    "mock",
+    "power",
+    "probability",
+    "profile",
+    "qq",
+    "qq_models",
+    "rootogram",
+    "samples",
+]

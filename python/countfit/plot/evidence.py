@@ -1,0 +1,140 @@
+"""The evidence behind a verdict."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..findings import MockComparison
+from . import canvas
+from .canvas import BLACK, BLUE, GREY, ORANGE, PINK, RED, REFERENCE, SKY
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_GROUPS = {
+    "all": ("all features", BLUE),
+    "well_fit": ("well fit", SKY),
+    "poorly_fit": ("poorly fit", ORANGE),
+    "set_aside": ("set aside", PINK),
+    "control": ("simulated NB", GREY),
+}
+_AGAINST = {"abundance": "Mean count", "zeros": "Share of zeros"}
+_NAMED_SAMPLES = 6
+
+
+def mock(result: Any, ax: Axes | None = None, *, level: float = 0.01) -> Axes:
+    """Each test's share of false positives at `level` (0.01 or 0.1), with two standard errors."""
+    rates = canvas.part(result, MockComparison, "mock", needs="mock comparisons").rates
+    if (column := f"below_{level}") not in rates:
+        raise InputError(f"level must be 0.01 or 0.1, not {level!r}.")
+    ax = canvas.axes(ax, ylabel=f"False positives at p < {level}")
+    tests = pd.Index(rates["test"].unique())
+    groups = [group for group in _GROUPS if group in set(rates["group"])]
+    if len(groups) == 3 and "well_fit" in groups:  # it would repeat "all"
+        groups.remove("well_fit")
+    width, entries = 0.8 / len(groups), dict[str, Any]()
+    for i, group in enumerate(groups):
+        own, (name, colour) = rates[rates["group"] == group], _GROUPS[group]
+        places = tests.get_indexer(own["test"]) - 0.4 + (i + 0.5) * width
+        share, reach = own[column], 2 * own[f"{column}_se"]
+        entries[name] = ax.bar(places, share, 0.9 * width, color=colour)
+        ax.vlines(places, (share - reach).clip(lower=0), share + reach, color=BLACK, linewidth=0.8)
+    entries["as it should be"] = ax.axhline(level, **{**REFERENCE, "color": BLACK})
+    names = [textwrap.fill(canvas.label(test), 13) for test in tests]
+    ax.set_xticks(range(len(tests)), names, **canvas.LITERAL)
+    canvas.percent(ax.yaxis)
+    canvas.legend(ax, entries)
+    return ax
+
+
+def samples(result: Any, ax: Axes | None = None) -> Axes:
+    """Each sample's share of extreme counts against its library size. Flagged ones are named."""
+    found = canvas.frame(result, "samples", "extreme_share", needs="the result of sample_fit")
+    found = found.dropna(subset="extreme_share")
+    ax = canvas.axes(ax, "Library size", "Features with an extreme count")
+    if found.empty:
+        return canvas.nothing(ax, "No feature was fitted")
+    flagged, marks = found[found["flagged"]], {}
+    for name, part, column, marker, colour in (
+        ("if the NB fits", found, "expected_share", "_", GREY),
+        ("sample", found[~found["flagged"]], "extreme_share", "o", BLUE),
+        ("flagged", flagged, "extreme_share", "^", RED),
+    ):
+        if len(part):
+            points, many = (part["library_size"], part[column]), len(part) > 1000
+            (marks[name],) = ax.plot(
+                *points, marker, color=colour, ms=5, alpha=0.8, rasterized=many
+            )
+    canvas.logarithmic(ax, "x")
+    top = 1.1 * found[["extreme_share", "expected_share"]].max(axis=None)
+    ax.set_ylim(0, top)
+    middle, below = np.sqrt(np.prod(ax.get_xlim())), np.inf
+    for name, row in flagged.nlargest(_NAMED_SAMPLES, "extreme_share").iterrows():
+        x, y = row["library_size"], row["extreme_share"]
+        if below - y > 0.045 * top:  # else the names would overlap
+            text: dict[str, Any] = {"ha": "right" if x > middle else "left", "va": "center"}
+            ax.text(x, y, f"  {canvas.label(name, 24)}  ", size="small", **text, **canvas.LITERAL)
+            below = y
+    canvas.percent(ax.yaxis)
+    canvas.legend(ax, marks)
+    return ax
+
+
+def profile(result: Any, ax: Axes | None = None, *, against: str = "abundance") -> Axes:
+    """The share of features with p < 0.05, in bins of ``abundance`` or of ``zeros``."""
+    if against not in _AGAINST:
+        raise InputError(f"against must be 'abundance' or 'zeros', not {against!r}.")
+    bins = canvas.frame(result, "profile", "share_rejected", needs="the result of check")
+    bins = bins[bins["against"] == against]
+    ax = canvas.axes(ax, _AGAINST[against], "Features with p < 0.05")
+    if bins.empty:
+        return canvas.nothing(ax, "No feature was tested")
+    # Wilson's 95% interval, near enough.
+    share, n = bins["share_rejected"], bins["n_features"]
+    centre = (n * share + 2) / (n + 4)
+    reach = 2 * np.sqrt(centre * (1 - centre) / (n + 4))
+    ax.vlines(bins["middle"], (centre - reach).clip(0), (centre + reach).clip(0, 1), color=SKY)
+    ax.plot(bins["middle"], share, "o-", color=BLUE, markersize=5)
+    canvas.legend(ax, {"if the NB fits": ax.axhline(0.05, **REFERENCE)})
+    ax.set_ylim(0, max(ax.get_ylim()[1], 0.2))
+    canvas.percent(ax.yaxis)
+    if against == "abundance":
+        canvas.logarithmic(ax, "x")
+    else:
+        ax.set_xlim(-0.03, 1.03)
+        canvas.percent(ax.xaxis)
+    return ax
+
+
+def directions(result: Any, ax: Axes | None = None) -> Axes:
+    """The ways in which the poorly fit features (q < 0.1) miss."""
+    found = canvas.frame(result, "directions", "n_features", needs="the result of check")
+    ax = canvas.axes(ax, "Poorly fit features")
+    bars = ax.barh(range(len(found)), found["n_features"], 0.65, color=ORANGE)
+    ax.bar_label(bars, fmt="{:,.0f}", padding=3)
+    ax.set_xlim(0, max(1.15 * found["n_features"].max(), 5))
+    canvas.rows(ax, (textwrap.fill(text, 21) for text in found["description"]))
+    return ax
+
+
+def power(result: Any, ax: Axes | None = None) -> Axes:
+    """How often the smooth test would catch each departure, in one feature and in the table."""
+    found = canvas.frame(result, "power", "table_power", needs="the result of power_analysis")
+    ax = canvas.axes(ax, "Chance of being caught")
+    places = np.arange(len(found))
+    bars = {
+        "one feature": ax.barh(places - 0.19, found["power"], 0.36, color=BLUE),
+        "the table": ax.barh(places + 0.19, found["table_power"], 0.36, color=SKY),
+    }
+    for group in bars.values():
+        ax.bar_label(group, fmt="{:.0%}", padding=3)
+    ax.set(xlim=(0, 1.18), xticks=[0, 0.5, 1])
+    canvas.percent(ax.xaxis)
+    canvas.rows(ax, (textwrap.fill(text, 21) for text in found["description"]))
+    canvas.legend(ax, bars)
+    return ax

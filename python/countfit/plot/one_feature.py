@@ -1,0 +1,113 @@
+"""The fit of one feature, or of one regression."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .. import ids
+from ..dispersion.results import DispersionTest
+from ..errors import InputError
+from ..findings import WorstFeatures
+from ..fitting import Fit
+from ..residuals import Envelope
+from ..results import format_pvalue
+from ..subsets import dense
+from ..table import as_table
+from . import canvas, shapes
+from .canvas import BLUE, COLOURS, MARKERS, PALE, RED, REFERENCE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def probability(
+    result: Any, ax: Axes | None = None, *, feature: Any = None, data: Any = None
+) -> Axes:
+    """The empirical probability plot: ordered Pearson residuals against their simulated medians.
+
+    For a `regression_test`, or any tested `feature` of a `dispersion_test`, it shows both p-values.
+    It also takes one of a check's worst features, or any feature of a `fit` with its `data`.
+    The default `feature` is the one that fits worst.
+    """
+    if isinstance(result, DispersionTest):
+        envelope = result.envelope(feature)
+        feature = envelope.settings["feature"]
+    elif not isinstance(envelope := getattr(result, "envelope", result), Envelope):
+        feature, y, mu, phi, groups = _fitted(result, feature, data)
+        envelope = shapes.simulated_envelope(y, mu, float(np.mean(phi)), groups)
+    ax = canvas.axes(ax, "Median of the simulated residuals", "Ordered Pearson residual")
+    points, marks = envelope.points, {}
+    # Where residuals are ordered within groups, each has an envelope of its own.
+    separate = not points["median"].is_monotonic_increasing
+    for _, part in points.groupby("group") if separate else [(None, points)]:
+        ax.fill_between(part["median"], part["lower"], part["upper"], color=PALE, linewidth=0)
+    ax.plot(*[[points["median"].min(), points["median"].max()]] * 2, **REFERENCE)
+    for i, (group, part) in enumerate(points.groupby("group", sort=True)):
+        marker, colour = MARKERS[i % len(MARKERS)], COLOURS[i % len(COLOURS)]
+        (marks[group],) = ax.plot(part["median"], part["residual"], marker, color=colour, ms=4)
+    if 1 < len(marks) <= len(COLOURS):
+        canvas.legend(ax, marks, loc="upper left")
+    lines = [] if feature is None else [canvas.label(feature)]
+    if not math.isnan(envelope.pvalue):
+        vertical, pearson = map(format_pvalue, (envelope.pvalue, envelope.pvalue_pearson))
+        lines.append(f"p-values: vertical distance {vertical}, Pearson {pearson}")
+    canvas.title(ax, "\n".join(lines))
+    return ax
+
+
+def rootogram(
+    result: Any, ax: Axes | None = None, *, feature: Any = None, data: Any = None
+) -> Axes:
+    """The hanging rootogram. A bar that passes the axis has more samples than the NB expects.
+
+    It takes one of a check's worst features (by default the worst), any `feature` of a `fit` with
+    its `data`, or a `regression_test`.
+    """
+    feature, y, mu, phi, _ = _fitted(result, feature, data)
+    roots = np.sqrt(shapes.frequencies(y, mu, phi))
+    ax = canvas.axes(ax, "Count (start of bin)", "√ samples")
+    places, bottom = np.arange(len(roots)), roots["expected"] - roots["observed"]
+    bars = ax.bar(places, roots["observed"], bottom=bottom, color=BLUE)
+    (curve,) = ax.plot(places, roots["expected"], "o-", color=RED, markersize=4)
+    ax.axhline(0, **REFERENCE)
+    ax.use_sticky_edges = False
+    ax.set_xticks(places[::2], roots.index[::2])
+    canvas.legend(ax, {"observed": bars, "expected": curve}, loc="best")
+    canvas.title(ax, "" if feature is None else canvas.label(feature))
+    return ax
+
+
+def _fitted(result: Any, feature: Any, data: Any) -> tuple[Any, np.ndarray, np.ndarray, Any, Any]:
+    """A feature's id, counts, means, dispersion and groups."""
+    if hasattr(result, "observations"):  # of a regression
+        y, mu, phi = result.observations[["count", "mu", "phi"]].to_numpy().T
+        return None, y, mu, phi, ""
+    if isinstance(result, Fit):
+        if data is None or feature is None:
+            raise InputError("A fit does not hold the counts: give both data= and feature=.")
+        table = as_table(data).select([str(feature)], result.samples.index)
+        _position(result.features.index[result.features["status"] == "ok"], feature, "")
+        row = result.features.index.get_loc(str(feature))
+        cells = result.samples["cell"].to_numpy()
+        mu = result.rates[row, cells] * result.samples["size_factor"].to_numpy()
+        phi = np.broadcast_to(result.dispersions[row], result.rates.shape[1])[cells]
+        return feature, dense(table.counts)[0], mu, phi, ""
+    needs = "the result of check, fit or regression_test"
+    worst = canvas.part(result, WorstFeatures, "worst", needs=needs)
+    way_out = " A check keeps its worst features; for any other, plot cf.fit's result with data=."
+    row = _position(worst.counts.index, feature, way_out)
+    y, mu = worst.counts.iloc[row].to_numpy(), worst.mu.iloc[row].to_numpy()
+    return worst.counts.index[row], y, mu, worst.phi.iloc[row], worst.groups or ""
+
+
+def _position(features: pd.Index, feature: Any, way_out: str) -> int:
+    if feature is None and len(features):
+        return 0
+    if str(feature) not in features:
+        known = ids.listing(features, 4) or "none"
+        raise InputError(f"There is no fit of {feature!r} here; it has {known}.{way_out}")
+    return int(features.get_loc(str(feature)))

@@ -1,0 +1,37 @@
+"""Tables as TSV, for R, pandas and spreadsheets."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# A spreadsheet runs what starts like this. Strands, such as "+" and "-;-", are harmless.
+_FORMULA = re.compile(r"(?![-+;]+\Z)'*(\s*[-+=@]|[\t\r])")
+_NEEDS_QUOTES = re.compile(r'[\t\r\n"]|[,;]\s*=')
+
+
+def as_tsv(frame: pd.DataFrame, index: str) -> bytes:
+    """Floats keep every digit, and a missing value is NA. The index is the first column.
+
+    Text that a spreadsheet would take for a formula gets a leading apostrophe.
+    """
+
+    def text(value: Any) -> str:
+        cell = str(value)
+        if isinstance(value, str) and _FORMULA.match(cell):
+            cell = "'" + cell
+        return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+
+    def cells(column: pd.Series | pd.Index) -> list[str]:
+        present = np.asarray(column.notna())
+        written = np.full(len(column), "NA", dtype=object)
+        spell = repr if column.dtype.kind in "biuf" else text
+        written[present] = list(map(spell, column[present].tolist()))
+        return written.tolist()
+
+    columns = [cells(frame.index), *(cells(column) for _, column in frame.items())]
+    rows = [map(text, [index, *frame.columns]), *zip(*columns, strict=True)]
+    return "".join("\t".join(row) + "\n" for row in rows).encode(errors="backslashreplace")
