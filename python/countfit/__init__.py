@@ -3,7 +3,11 @@
 from . import plot
 from ._core import __version__
 from .aggregate import fisher_combine, null_fraction
+from .dispersion.adequacy import dispersion_test
+from .dispersion.compare import compare_dispersions
+from .dispersion.trends import mean_dispersion
 from .errors import InputError
+from .fitting import fit
 from .io import read_counts, read_metadata
 from .rank import rank_test
 from .results import TableTest
@@ -20,8 +24,12 @@ __all__ = [
     "Options",
     "TableTest",
     "__version__",
+    "compare_dispersions",
+    "dispersion_test",
     "fisher_combine",
+    "fit",
     "load",
+    "mean_dispersion",
     "null_fraction",
     "plot",
     "rank_test",

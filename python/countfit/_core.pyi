@@ -28,3 +28,16 @@ def smooth_bootstrap(
     work: Work,
 ) -> np.ndarray: ...
 def fit_zero_inflated(counts: Any, layout: Layout, work: Work) -> np.ndarray: ...
+def estimate_dispersions(
+    counts: Any, layout: Layout, model: Any, work: Work
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[float]]: ...
+def dispersion_profiles(
+    counts: Any, layout: Layout, grid: np.ndarray, work: Work
+) -> np.ndarray: ...
+def resample_dispersions(
+    layout: Layout,
+    fitted: tuple[Any, _Models, list[float]],
+    by_cell: bool,
+    streams: tuple[int, int, int],
+    work: Work,
+) -> tuple[np.ndarray, int]: ...

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from .dispersion.estimate import Estimate, Estimator
+from .dispersion.models import Genewise, require_features, resolve
+from .genewise import FeatureFits, fit_features
 from .results import Result
+from .study import Options, Study, prepare
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -19,7 +23,7 @@ class Fit(Result):
     features: pd.DataFrame
     """``status``, ``mean``, ``dispersion`` (averaged where it differs by sample) and ``loglik``."""
     coef: pd.DataFrame
-    """Coefficients on the natural-log scale: features × design columns."""
+    """Natural-log coefficients, features × design columns: the best at the fitted dispersions."""
     parameters: dict[str, Any]
     """What the dispersion model shares between features, such as the coefficients of its trend."""
     samples: pd.DataFrame
@@ -52,3 +56,65 @@ class Fit(Result):
             low, median, high = fitted["dispersion"].quantile([0.25, 0.5, 0.75])
             lines.append(f"  dispersion: median {median:.3g} (quartiles {low:.3g} and {high:.3g})")
         return "\n".join(lines)
+
+
+def fit(
+    data: Any,
+    design: Any = None,
+    *,
+    dispersion: Any = "genewise",
+    method: str | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fits the NB regression of every feature with enough reads.
+
+    `dispersion` is a model as in `dispersion_test`. `method` is ``ml`` or ``apl``. The default is
+    ``ml`` for ``"genewise"``, and ``apl`` for the models that pool features, where the bias of
+    ``ml`` does not shrink with their number. See `Options` for the rest.
+    """
+    model = resolve(dispersion, method)
+    if isinstance(dispersion, str) and isinstance(model, Genewise) and method is None:
+        model = Genewise(method="ml")
+    study = prepare(data, design, options)
+    require_features(model, len(study.testable))
+    estimate, fits = _estimate(study, model)
+    features, ok = study.feature_frame(), estimate.converged
+    if not ok.all():
+        features.loc[features.index[study.testable[~ok]], "status"] = "failed"
+    fitted = study.testable[ok]
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        if len(fitted) == len(features):
+            return values
+        full = np.full((len(features), *values.shape[1:]), np.nan)
+        full[fitted] = values[ok]
+        return full
+
+    features["dispersion"], features["loglik"] = spread(estimate.mean_phi), spread(fits.loglik)
+    settings = study.settings(**model.settings())
+    return Fit(
+        settings={
+            k: v for k, v in settings.items() if k not in ("n_resamples", "calibrate", "seed")
+        },
+        features=study.annotated(features),
+        coef=pd.DataFrame(spread(fits.coef), features.index, list(study.design.columns)),
+        parameters=estimate.parameters,
+        samples=pd.DataFrame(
+            {"size_factor": study.size_factors, "cell": estimate.layout.cells},
+            study.table.sample_ids,
+        ),
+        rates=spread(estimate.rates),
+        dispersions=spread(estimate.phi),
+    )
+
+
+def _estimate(study: Study, model: Estimator) -> tuple[Estimate, FeatureFits]:
+    """The model on the features with enough reads, and their regressions at its dispersions."""
+    counts, layout, work = study.table.counts, study.layout, study.runner.work
+    if len(study.testable) < counts.shape[0]:
+        counts = counts[study.testable]
+    if isinstance(model, Genewise) or not len(study.testable):
+        fits = fit_features(counts, layout, work, method=model.settings().get("method", "ml"))
+        return Estimate(layout, fits.rates, fits.phi[:, None], fits.converged, {}), fits
+    estimate = model.estimate(counts, layout, work)
+    return estimate, fit_features(counts, estimate.layout, work, phi=estimate.phi)

@@ -1,6 +1,7 @@
 //! `countfit._core`: arrays in and out, the GIL, Ctrl-C and progress. No statistics live here.
 
 mod arguments;
+mod dispersion;
 mod genewise;
 mod smooth;
 mod work;
@@ -13,6 +14,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("INSTRUCTION_SET", countfit_core::lanes::instruction_set())?;
     module.add("MAX_THREADS", work::MAX_THREADS)?;
+    dispersion::register(module)?;
     genewise::register(module)?;
     smooth::register(module)?;
     zero_inflation::register(module)?;

@@ -22,6 +22,7 @@
 mod ascent;
 pub mod batch;
 mod counts;
+pub mod dispersion;
 mod error;
 pub mod fit;
 pub mod genewise;
@@ -30,6 +31,7 @@ pub mod lanes;
 mod layout;
 pub mod monte_carlo;
 pub mod random;
+pub mod residuals;
 pub mod sampler;
 pub mod smooth;
 pub mod special;

@@ -5,7 +5,8 @@
 
 pub mod likelihood;
 pub mod normal_equations;
-mod step;
+mod partial;
+pub(crate) mod step;
 pub mod sums;
 
 use likelihood::Likelihood;
@@ -219,17 +220,23 @@ impl<'a, S: Simd> Fitter<'a, S> {
             slope.curvature += sums.cross * drift;
         }
         if adjusted {
-            self.factorise_information(simd);
-            let mut adjustment = splat(simd, 0.);
-            for (cell, row) in self.layout.basis().iter().enumerate() {
-                let CellSums { weight, squares, .. } = self.sums[cell];
-                let loss = squares - (weight - phi * squares) * self.drifts[cell];
-                adjustment += 0.5 * loss * self.equations.variance(simd, row);
-            }
-            slope.score += adjustment;
-            slope.curvature += adjustment * adjustment * (2. / self.layout.n_columns() as f64);
+            self.adjust(simd, phi, &mut slope);
         }
         slope
+    }
+
+    /// Adds the derivatives of Cox and Reid's adjustment, as the log rates follow their drifts.
+    #[inline(always)]
+    fn adjust(&mut self, simd: S, phi: V<S>, slope: &mut Slope<S>) {
+        self.factorise_information(simd);
+        let mut adjustment = splat(simd, 0.);
+        for (cell, row) in self.layout.basis().iter().enumerate() {
+            let CellSums { weight, squares, .. } = self.sums[cell];
+            let loss = squares - (weight - phi * squares) * self.drifts[cell];
+            adjustment += 0.5 * loss * self.equations.variance(simd, row);
+        }
+        slope.score += adjustment;
+        slope.curvature += adjustment * adjustment * (2. / self.layout.n_columns() as f64);
     }
 
     /// The log-likelihood at the current rates, less [`likelihood::saturated_poisson`]; with

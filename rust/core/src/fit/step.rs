@@ -14,7 +14,7 @@ const ESCAPING: f64 = -0.3;
 
 /// A bound on the step that shrinks when steps turn back and grows when they go on. It ends the
 /// cycles that Newton's method can fall into, without evaluating the likelihood.
-pub(super) struct Leash<S: Simd> {
+pub(crate) struct Leash<S: Simd> {
     length: V<S>,
     last_step: V<S>,
 }
@@ -23,6 +23,13 @@ impl<S: Simd> Leash<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
         Self { length: splat(simd, LONGEST), last_step: splat(simd, 0.) }
+    }
+
+    /// `step`, cut to the leash.
+    #[inline(always)]
+    pub fn hold(&mut self, step: V<S>, iteration: usize) -> V<S> {
+        self.allow(step, (step * self.last_step).simd_lt(0.), iteration);
+        self.last_step
     }
 
     /// The length for a step of this size.
@@ -42,7 +49,7 @@ impl<S: Simd> Leash<S> {
 /// This is Newton's method on `scale² × score`, which is linear in φ both for normal data and for
 /// very dispersed gamma data, and which passes smoothly through φ = 0.
 #[inline(always)]
-pub(super) fn dispersion_step<S: Simd>(
+pub(crate) fn dispersion_step<S: Simd>(
     slope: Slope<S>,
     phi: V<S>,
     scale: V<S>,
@@ -73,7 +80,7 @@ impl<S: Simd> Fitter<'_, S> {
 
     /// About `1 / (1 + μ)`: the dispersion below which these counts look Poisson.
     #[inline(always)]
-    pub(super) fn poisson_scale(&self, phi: V<S>) -> V<S> {
+    pub(crate) fn poisson_scale(&self, phi: V<S>) -> V<S> {
         let (mut weight, mut squares) = (splat(phi.simd, 0.), splat(phi.simd, 0.));
         for sums in &self.sums {
             weight += sums.weight;
