@@ -103,14 +103,14 @@ def _given(design: Any, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]
             f"The design must be a formula or a matrix of numbers ({error}). "
             'For groups, pass them as metadata and use a formula such as "~ condition".'
         ) from None
-    if labelled and not isinstance(frame.index, pd.RangeIndex):
+    if labelled and not ids.is_default(frame.index):
         matrix = matrix[ids.positions(samples, frame.index, "the design")]
     if len(matrix) != len(samples):
         raise InputError(
             f"The design has {len(matrix):,} rows, but there are {len(samples):,} samples. "
             "Give it one row per sample."
         )
-    names = frame.add_prefix("x").columns if isinstance(frame.columns, pd.RangeIndex) else frame
+    names = frame.add_prefix("x").columns if ids.is_default(frame.columns) else frame
     return matrix, tuple(ids.checked(list(names), "design column"))
 
 
@@ -142,7 +142,8 @@ def _checked(matrix: np.ndarray, columns: tuple[str, ...], samples: pd.Index) ->
     unit /= np.linalg.norm(unit, axis=0)
     _, lengths, directions = np.linalg.svd(np.linalg.qr(unit, mode="r"))
     if len(null := directions[lengths < _RANK_TOLERANCE * lengths[0]]):
-        culprits = names[np.abs(null).max(axis=0) > 1e-6]
+        noise = min(_RANK_TOLERANCE / lengths[-len(null) - 1], 1e-3)
+        culprits = names[np.abs(null).max(axis=0) > noise]
         raise InputError(
             f"The design is confounded: the columns {ids.listing(culprits, 12)} determine one "
             "another, so their effects cannot be told apart. Drop one of those terms."

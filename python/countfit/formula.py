@@ -3,6 +3,8 @@
 import ast
 import math
 import re
+import warnings
+
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +39,7 @@ def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
         ones = np.ones((len(metadata), 1))
         return Evaluated(ones, ("Intercept",), {"Intercept": [0]}, metadata.iloc[:, :0], [])
     from formulaic import Formula
+    from formulaic.errors import DataMismatchWarning
 
     metadata = metadata.set_axis(ids.as_text(metadata.columns), axis=1)
     code, names = _aliased(formula, metadata.columns)
@@ -54,7 +57,8 @@ def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
         for expression in {expression for term in factors for expression in term}:
             _check_expression(expression, metadata.columns)
         _check_width(factors, data)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("error", DataMismatchWarning)  # levels= lacks one of the data's
             model = parsed.get_model_matrix(
                 data, context={"sqrt": np.sqrt, "log1p": np.log1p}, na_action="ignore"
             )
@@ -70,6 +74,9 @@ def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
         if len(columns)
     }
     bare = {restored(expression) for term in factors for expression in term}
+    for name in variables:
+        if name in bare and metadata[name].dtype != "category":
+            _check_levels(variables[name])
     notices = [notice for name in variables if (notice := _notice(variables[name], name in bare))]
     return Evaluated(matrix, tuple(map(restored, model.columns)), terms, variables, notices)
 
@@ -206,19 +213,33 @@ def _variable(metadata: pd.DataFrame, name: str) -> pd.Series:
     return column.astype(str).astype(object).astype("category")
 
 
+def _check_levels(column: pd.Series) -> None:
+    """Refuse text whose groups are more likely a slip of the keyboard than meant."""
+    if column.dtype != "category":
+        return
+    levels = pd.Series(column.cat.categories).astype(str)
+    spelling = levels.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+    words = levels[pd.to_numeric(levels, errors="coerce").isna()]
+    if len(odd := levels[spelling.duplicated(keep=False)]):
+        problem = f"has levels that are spelled almost alike: {ids.listing(odd)}"
+    elif 0 < len(words) <= len(levels) / 4:
+        samples = ids.listing(column.index[column.isin(words)])
+        problem = f"holds numbers, but {ids.listing(words)} for the samples {samples}"
+    else:
+        return
+    raise InputError(
+        f"{column.name!r} {problem}. Correct that or, if these are all groups of their own, "
+        f"write C({column.name})."
+    )
+
+
 def _notice(column: pd.Series, bare: bool) -> str | None:
     name, values = column.name, column.unique()
     if len(values) == 1:
         return f"{name!r} is the same in every sample, so it explains nothing."
-    if column.dtype == "category":
-        text = pd.Series(values).astype(str)
-        alike = text[text.str.strip().str.casefold().duplicated(keep=False)]
-        if len(alike):
-            return f"{name!r} has levels that differ only in case or spaces: {ids.listing(alike)}."
-        words = text[pd.to_numeric(text, errors="coerce").isna()]
-        if bare and 0 < len(words) < len(text) / 4:
-            return f"{name!r} is treated as groups, not numbers, because of {ids.listing(words)}."
-    elif bare and len(values) <= max(_FEW_VALUES, len(column) // 2 * (column.dtype.kind == "i")):
+    # Whole numbers that repeat, such as those of paired subjects, are as suspect as few values.
+    few = max(_FEW_VALUES, len(column) // 2 if column.dtype.kind == "i" else 0)
+    if bare and column.dtype != "category" and len(values) <= min(few, len(column) - 1):
         return (
             f"{name!r} is numeric with only {len(values)} distinct values, and is fitted as a "
             f"straight line. If they label groups, write C({name})."

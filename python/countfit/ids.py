@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,6 +47,15 @@ def as_text(labels: Iterable[Any]) -> pd.Index:
     return pd.Index([_text(label) for label in index], dtype=object)
 
 
+def is_default(index: pd.Index) -> bool:
+    """Whether an index only numbers its rows from 0, as pandas does where there are no ids."""
+    return isinstance(index, pd.RangeIndex) and (index.name, index.start, index.step) == (
+        None,
+        0,
+        1,
+    )
+
+
 def _text(label: Any) -> str:
     if isinstance(label, tuple):
         return "_".join(map(_text, label))
@@ -81,7 +91,8 @@ def without_tool_suffix(name: str) -> str:
 
 def _key(name: str) -> str:
     """An id without its folder, tool suffix, case, punctuation, R's X and leading zeros."""
-    name = without_tool_suffix(re.split(r"[/\\]", name)[-1]).casefold()
+    name = unicodedata.normalize("NFKC", re.split(r"[/\\]", name)[-1])
+    name = without_tool_suffix(name).casefold()
     words = re.findall(r"\d+|[^\W\d_]+", re.sub(r"^x(?=[\d._])", "", name))
     return " ".join(word.lstrip("0") or "0" for word in words)
 

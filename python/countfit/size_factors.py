@@ -83,7 +83,7 @@ def _given(table: CountTable, given: Any) -> np.ndarray:
         given = table.metadata[given]
     if isinstance(given, Mapping):
         given = pd.Series(given)
-    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
+    if isinstance(given, pd.Series) and not ids.is_default(given.index):
         given = given.iloc[ids.positions(table.sample_ids, given.index, "the size factors")]
     if np.shape(given) != table.shape[1:]:
         raise InputError(

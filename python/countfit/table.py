@@ -79,7 +79,9 @@ class CountTable:
         self.notices = list(notices)
         if n_rounded:
             self.notices.append(f"Rounded {n_rounded:,} estimated counts to whole numbers.")
-        self.metadata = self._joined(metadata)
+        if metadata is None:
+            metadata = pd.DataFrame(index=self.sample_ids)
+        self.metadata = joined(metadata, self.sample_ids, self.notices)
         if annotations is None:
             annotations = pd.DataFrame(index=self.feature_ids)
         if len(annotations) != m:
@@ -89,16 +91,6 @@ class CountTable:
         self.size_factors = size_factors
         for notice in self.notices:
             log.info("%s", notice)
-
-    def _joined(self, metadata: pd.DataFrame | None) -> pd.DataFrame:
-        if metadata is None:
-            return pd.DataFrame(index=self.sample_ids)
-        rows = ids.positions(self.sample_ids, metadata.index, "the metadata")
-        if len(spare := metadata.index.delete(rows)):
-            self.notices.append(
-                f"Left out metadata rows that are not in the table: {ids.listing(spare)}."
-            )
-        return metadata.iloc[rows].set_axis(self.sample_ids)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -149,6 +141,16 @@ class CountTable:
             f"  {part}: {ids.listing(names, 4)}" for part, names in parts.items() if len(names)
         ]
         return "\n".join(lines + [f"  note: {notice}" for notice in self.notices])
+
+
+def joined(
+    metadata: pd.DataFrame, samples: pd.Index, notices: list[str], advice: str = ""
+) -> pd.DataFrame:
+    """The metadata's row for each sample."""
+    rows = ids.positions(samples, metadata.index, "the metadata", advice)
+    if len(spare := metadata.index.delete(rows)):
+        notices.append(f"Left out metadata rows that are not in the table: {ids.listing(spare)}.")
+    return metadata.iloc[rows].set_axis(samples)
 
 
 def _axis(labels: Iterable[Any] | None, length: int, what: str) -> pd.Index:

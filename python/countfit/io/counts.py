@@ -95,7 +95,7 @@ def read_counts(
     if pair and (isinstance(paths[0], list) or isinstance(paths[1], pd.DataFrame | None)):
         paths, metadata, pair = paths[:1], paths[1], False
     try:
-        return _read(_files(paths, metadata), as_sheet(metadata, metadata_sheet), options)
+        return _read(_files(paths, metadata), as_sheet(metadata, metadata_sheet, decimal), options)
     except InputError:
         # The second of two files is the sample sheet, if it names all the first one's columns.
         if pair:

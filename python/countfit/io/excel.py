@@ -10,7 +10,7 @@ from .files import require
 
 
 def worksheet(data: bytes, sheet: str | int | None, option_name: str) -> tuple[str, str]:
-    """A worksheet (by default the first) as tab-separated text, and a remark about the others."""
+    """A worksheet (by default the first with a table) as TSV, and a remark about the others."""
     require("python_calamine", "excel")
     with pd.ExcelFile(io.BytesIO(data), engine="calamine") as book:
         titles = book.sheet_names
@@ -20,7 +20,7 @@ def worksheet(data: bytes, sheet: str | int | None, option_name: str) -> tuple[s
             raise InputError(f"There is no worksheet {sheet!r}, only {listing(titles)}.")
         for title in titles if sheet is None else [sheet]:
             cells = book.parse(title, header=None, dtype=object, na_filter=False)
-            if not cells.empty:
+            if min(cells.shape) > 1:
                 break
     remark = (
         f"Read the worksheet {title!r} of {listing(titles)}; "

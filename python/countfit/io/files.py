@@ -1,8 +1,10 @@
 """From a path to bytes and to text."""
 
+import codecs
 import importlib
 import io
 import os
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,18 +89,15 @@ def is_workbook(data: bytes) -> bool:
 
 
 def decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+    """Text from UTF-8, Windows-1252, or the encoding that a byte-order mark names."""
+    from bs4 import UnicodeDammit
 
-    # A table is no prose, so none is turned down for looking disorderly (threshold).
-    match = from_bytes(
-        data,
-        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-        threshold=1.0,
-        preemptive_behaviour=False,
-    ).best()
-    if match is None or "\0" in str(match):
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16):
+        raise InputError("There is no table in it: the file is empty.")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text:
         raise InputError(
-            "This is neither text in a known encoding nor a known format of count table. "
+            "This is neither text nor a known format of count table: it has NUL bytes. "
             "Save it as UTF-8 text; from R, use write.csv()."
         )
-    return str(match)
+    return unicodedata.normalize("NFC", text)

@@ -1,6 +1,8 @@
 """Find the ids, the samples and the annotations among the columns of a table."""
 
+import itertools
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from .sheets import Sheet
 
 # Numbers that are in order, or that add up, by chance are unlikely past these sizes.
 _FEWEST_SORTED, _SMALLEST_SUM = 10, 1000
+_UNNAMED = ("", "Unnamed: 0", "index")
 
 
 def from_frame(
@@ -25,17 +28,14 @@ def from_frame(
             f"The table is empty: it has {len(frame)} rows and {frame.shape[1]} columns."
         )
     notices: list[str] = []
-    unnamed = isinstance(frame.columns, pd.RangeIndex)
+    unnamed = ids.is_default(frame.columns)
     frame = _with_ids(frame, sheet, options, notices)
     side = options.samples_in or side_by_ids(
         frame.index, frame.columns[:0] if unnamed else frame.columns, sheet
     )
     side = side or _side_by_names(frame, notices)
-    known = (
-        pd.Index([])
-        if sheet is None
-        else sheet.key(frame.columns if side == "columns" else ids.as_text(frame.index))[1]
-    )
+    labels = frame.columns if side == "columns" else ids.as_text(frame.index)
+    known = labels[:0] if sheet is None else sheet.key(labels).labels
 
     summary = _summary_rows(frame.index, known if side == "rows" else known[:0])
     if summary.any():
@@ -57,10 +57,10 @@ def from_frame(
     by_position = unnamed and not extra.any() and not cells.columns.isin(known).all()
     columns = pd.DataFrame(index=pd.RangeIndex(cells.shape[1]) if by_position else cells.columns)
     raw = Raw(matrix, rows, columns, notices)
-    raw = _without_total(
-        raw.transposed() if side == "rows" else raw, known[:0], "feature"
-    ).transposed()
-    return _without_total(raw, known, "sample").transposed()
+    if side == "rows":
+        raw = raw.transposed()
+    raw = _without_total(raw, known[:0], "feature")
+    return _without_total(raw.transposed(), known, "sample").transposed()
 
 
 def _with_ids(
@@ -79,41 +79,61 @@ def _with_ids(
         )
     elif options.id_column is None and numbered:
         position = _id_column(frame, sheet, notices)
+        # Numbers in the index may be ids too, and give way only to ones that will do.
+        if position is not None and not (
+            ids.is_default(frame.index) or frame.iloc[:, position].is_unique
+        ):
+            position = None
     if position is not None:
         labels = ids.as_text(pd.Index(frame.iloc[:, position])).rename(frame.columns[position])
-        frame = frame.iloc[:, np.delete(np.arange(frame.shape[1]), position)]
+        spent = [0, position] if _starts_with_row_numbers(frame) else [position]
+        frame = frame.iloc[:, np.delete(np.arange(frame.shape[1]), spent)]
         frame.index = labels
-    elif not isinstance(frame.index, pd.RangeIndex):
+    elif not ids.is_default(frame.index):
         frame.index = ids.as_text(frame.index).rename(frame.index.name)
     return frame
+
+
+def _starts_with_row_numbers(frame: pd.DataFrame) -> bool:
+    """As R and pandas write them. They give way to a column of real ids."""
+    if frame.columns[0] not in (*_UNNAMED, "X"):
+        return False
+    first = ids.as_text(frame.iloc[:, 0])
+    return bool(first.str.isdecimal().all() and (np.diff(first.astype(float)) == 1).all())
 
 
 def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> int | None:
     """The position of the column that names the rows."""
     header = frame.columns
-    textual = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
+    textual = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"]
     words = [j for j in textual if _share_of_numbers(frame.iloc[:, j]) < 0.5]
-    words = [j for j in words if not names.is_position(header[j])] or words
-    named = [j for j, name in enumerate(header) if names.is_id(name)]
+    named = [j for j, name in enumerate(header) if names.is_id(name) or (not name and j in words)]
+    # An id goes before a symbol, and either before other text.
+    named.sort(key=lambda j: bool(re.search("(?i)symbol|name", header[j])))
+    others = [j for j in words if not names.is_position(header[j])]
+    distinct = [j for j in named + others if frame.iloc[:, j].is_unique]
     first = ids.as_text(frame.iloc[:, 0])
-    if header[0] in ("", "X", "Unnamed: 0", "index") and first.str.isdigit().all():
-        # R and pandas write row numbers, which give way to a column of real ids.
-        better = [j for j in named + words if j and frame.iloc[:, j].is_unique]
-        steps = np.diff(first.astype(float))
-        return better[0] if better and (steps == 1).all() else 0
-    if header[0] == "" or 0 in named or 0 in words:
+    if _starts_with_row_numbers(frame):
+        return next((j for j in distinct if j), 0)
+    if header[0] in _UNNAMED:
         return 0
-    if named:
-        return named[0]
-    if 0 not in textual or (sheet is not None and header[0] in sheet.key(header)[1]):
-        return words[0] if words else None
+    if 0 in others and 0 not in named:
+        return 0
+    if named or (0 in words and not distinct):
+        return distinct[0] if distinct and distinct[0] in named else [*named, 0][0]
+    if (
+        0 in words
+        or 0 not in textual
+        or (sheet is not None and header[0] in sheet.key(header).labels)
+    ):
+        return distinct[0] if distinct else None
     # A file whose first column is numbers: ids such as Entrez's, or the first sample.
     stems = [re.sub(r"\d+", "", name) for name in header]
     like_a_sample = stems[0] in stems[1:] and (stems[0] != "" or not first.is_unique)
     if like_a_sample or names.is_annotation(header[0]):
-        if not words:
+        if not distinct:
             notices.append("No column holds ids, so the rows are numbered from 0.")
-        return words[0] if words else None
+        return distinct[0] if distinct else None
     in_order = (
         len(first) >= _FEWEST_SORTED
         and pd.to_numeric(first, errors="coerce").is_monotonic_increasing
@@ -161,18 +181,22 @@ def _side_by_names(frame: pd.DataFrame, notices: list[str]) -> str:
 
 
 def _summary_rows(labels: pd.Index, samples: pd.Index) -> np.ndarray:
-    if isinstance(labels, pd.RangeIndex):
+    if ids.is_default(labels):
         return np.zeros(len(labels), dtype=bool)
     summary = np.fromiter(map(names.is_summary, labels), bool, len(labels))
     if "no_feature" in labels[summary]:
         summary |= labels == "ambiguous"
     # Totals are at either end. Elsewhere such a name is a gene's.
-    for order in (range(len(labels)), reversed(range(len(labels)))):
-        for i in order:
-            if not (summary[i] or names.is_total(labels[i])):
-                break
-            summary[i] = True
+    summary |= _at_the_ends(len(labels), lambda i: summary[i] or names.is_total(labels[i]))
     return summary & ~labels.isin(samples) if summary.any() else summary
+
+
+def _at_the_ends(length: int, test: Callable[[int], bool]) -> np.ndarray:
+    """A mask of the unbroken runs, from the start and from the end, that pass the test."""
+    mask = np.zeros(length, dtype=bool)
+    for order in (range(length), reversed(range(length))):
+        mask[list(itertools.takewhile(test, order))] = True
+    return mask
 
 
 def _annotation_columns(
@@ -184,22 +208,21 @@ def _annotation_columns(
         raise InputError(
             f"There is no column {ids.listing(absent)}.{ids.suggestions(absent, header)}"
         )
-    extra = np.array(
-        [names.is_annotation(n) if side == "columns" else names.is_covariate(n) for n in header],
-        dtype=bool,
-    )
+    extra = header.isin(options.annotation_columns)
+    if side == "columns":
+        extra |= np.fromiter(map(names.is_annotation, header), bool)
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind in "bMm":
             extra[j] = True
-        elif not extra[j] and (dtype.kind == "O" or header[j] == ""):
+        elif not extra[j] and (dtype.kind in "OU" or header[j] == ""):
             share = _share_of_numbers(frame.iloc[:, j])
             # An empty column with a name may be a sample whose counts are missing.
             extra[j] = share < 0.5 or (np.isnan(share) and (header[j] == "" or sheet is not None))
     if side == "columns":
-        extra &= ~header.isin(samples)
-    elif sheet is not None:
-        extra |= header.isin(sheet.frame.columns)
-    return extra | header.isin(options.annotation_columns)
+        return (extra & ~header.isin(samples)) | header.isin(options.annotation_columns)
+    # Covariates are at either end. Elsewhere such a name is a gene's.
+    listed = extra | header.isin(() if sheet is None else sheet.frame.columns)
+    return extra | _at_the_ends(len(header), lambda j: listed[j] or names.is_covariate(header[j]))
 
 
 def _numbers(

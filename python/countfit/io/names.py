@@ -35,7 +35,7 @@ _is_description = _named(
     f"|{_FEATURE}*(percent|percentage|pct)?(gene)?gc(content|percent|pct)?"
     f"|{_FEATURE}*(bio)?type|{_FEATURE}*(description|annotation|version)|notes?|comments?|remarks?"
     "|taxonomy|(consensus)?lineage|domain|kingdom|phylum|class|order|family|genus|species"
-    "|sequence|confidence|identity|evalue|score|(n|num)exons|exoncount"
+    "|(gene|transcript)length.*|sequence|confidence|identity|evalue|score|(n|num)exons|exoncount"
     "|log2?(fc|foldchange|cpm)|lfcse|stat|p(val|value|adj)|q(val|value)|fdr"
 )
 # Numeric columns of a table with samples in rows.

@@ -35,24 +35,25 @@ def is_plain(cells: Collection[str]) -> bool:
     )
 
 
-def decimal_mark(cells: Collection[str], delimiter: str | None, notices: list[str]) -> str:
+def decimal_mark(
+    cells: Collection[str], delimiter: str | None, notices: list[str], in_doubt: str | None = None
+) -> str:
     """The decimal mark that these distinct cells use."""
     point, comma = ({c for c in cells if _SPELLING[mark].fullmatch(c)} for mark in ".,")
     if point != comma:
         return "." if len(point) >= len(comma) else ","
     either = sorted(filter(_EITHER.fullmatch, point))
-    if not either:
-        return "."
+    if in_doubt or not either:
+        return in_doubt or "."
     mark = either[0][-4]
-    whole = [cell for cell in point if cell.isdigit()]
-    if any(len(cell) > 3 for cell in whole):  # so thousands are not separated here
+    # Where thousands are separated, small numbers have no mark and large ones all do.
+    if not 0 < max((len(cell) for cell in point if cell.isdigit()), default=0) <= 3:
         return mark
-    if delimiter != ";":
-        if mark == "." and (len(either) < _FEWEST_TO_DOUBT or not whole):
-            return "."
-        if mark == "," and whole:
-            notices.append(f"Read commas as thousands separators, as in {either[0]}.")
-            return "."
+    if delimiter != ";" and mark == ",":
+        notices.append(f"Read commas as thousands separators, as in {either[0]}.")
+        return "."
+    if delimiter != ";" and len(either) < _FEWEST_TO_DOUBT:
+        return "."
     raise InputError(
         f"Numbers such as {either[0]!r} can be read in two ways. If that is "
         f"{either[0].replace(mark, '')}, say {option('decimal', ',' if mark == '.' else '.')}; "

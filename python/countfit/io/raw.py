@@ -8,7 +8,7 @@ import pandas as pd
 
 from .. import ids
 from ..errors import InputError
-from ..table import CountTable
+from ..table import CountTable, joined
 from .options import Options
 from .sheets import Sheet
 
@@ -48,7 +48,7 @@ def side_by_ids(rows: pd.Index, columns: pd.Index, sheet: Sheet | None) -> str |
     """Whether the metadata's ids are the "rows" or the "columns"; None if they are neither."""
     if sheet is None:
         return None
-    axes = [ids.as_text([] if isinstance(a, pd.RangeIndex) else a) for a in (rows, columns)]
+    axes = [ids.as_text([] if ids.is_default(a) else a) for a in (rows, columns)]
     in_rows, in_columns = (sheet.agreement(axis) for axis in axes)
     if max(in_rows, in_columns) < 0.5:
         near = [sheet.agreement(axis, near=True) for axis in axes]
@@ -73,29 +73,13 @@ def oriented(raw: Raw, stored: str, sheet: Sheet | None, options: Options) -> Ra
 
 def finish(raw: Raw, sheet: Sheet | None, options: Options) -> CountTable:
     """Join the metadata and check the counts."""
-    metadata = raw.samples
     if sheet is not None:
-        raw.notices += sheet.notices
-        if isinstance(raw.samples.index, pd.RangeIndex):
-            raw.samples = raw.samples.set_axis(_ids_in_order(raw, sheet))
-        samples = ids.checked(raw.samples.index, "sample")
-        given = sheet.indexed(samples)
-        if options.match_near_ids:
-            samples = _respelled(samples, given.index, raw.notices)
-        raw.samples = raw.samples.set_axis(samples)
-        keep = samples.isin(given.index)
-        if options.drop_unmatched and keep.any() and not keep.all():
-            raw.notices.append(f"Left out samples without metadata: {ids.listing(samples[~keep])}.")
-            raw = raw.with_samples(keep)
-        elif not keep.all():
-            ids.positions(samples, given.index, "the metadata", _advice(samples, given.index))
-        own = raw.samples.drop(columns=given.columns, errors="ignore")
-        metadata = given.join(own) if len(own.columns) else given
+        raw = _with_metadata(raw, sheet, options)
     return CountTable(
         raw.matrix,
         raw.features.index,
         raw.samples.index,
-        metadata,
+        raw.samples,
         annotations=raw.features,
         notices=raw.notices,
         round_counts=options.round_counts or raw.estimated,
@@ -104,20 +88,38 @@ def finish(raw: Raw, sheet: Sheet | None, options: Options) -> CountTable:
     )
 
 
-def _ids_in_order(raw: Raw, sheet: Sheet) -> pd.Index:
-    """Samples without ids take those of the metadata's rows."""
-    if len(sheet.frame) != len(raw.samples):
+def _with_metadata(raw: Raw, sheet: Sheet, options: Options) -> Raw:
+    if not ids.is_default(raw.samples.index):
+        samples = ids.checked(raw.samples.index, "sample")
+        key = sheet.key(samples)
+    elif len(sheet.frame) == len(raw.samples):  # samples without ids take the metadata's, in order
+        key = sheet.keys[0]
+        samples = ids.checked(key.labels, "sample")
+    else:
         raise InputError(
             f"The counts have {len(raw.samples):,} samples, but the metadata has "
             f"{len(sheet.frame):,} rows. Arrays have features in rows unless you say "
             f"{ids.option('samples_in', 'rows')}."
         )
-    sheet.keys = [sheet.default_key()]
-    return sheet.keys[0][1]
+    if key.position != sheet.keys[0].position and key.name:
+        raw.notices.append(f"Joined the metadata by its column {key.name!r}.")
+    if options.match_near_ids:
+        samples = _respelled(samples, key.labels, raw.notices)
+    keep = samples.isin(key.labels)
+    if options.drop_unmatched and keep.any() and not keep.all():
+        raw.notices.append(f"Left out samples without metadata: {ids.listing(samples[~keep])}.")
+        raw, samples = raw.with_samples(keep), samples[keep]
+    advice = _advice(samples, key.labels)
+    given = sheet.typed(joined(sheet.indexed(key), samples, raw.notices, advice))
+    own = raw.samples.drop(columns=given.columns, errors="ignore").set_axis(samples)
+    return replace(
+        raw, samples=pd.concat([given, own], axis=1), notices=raw.notices + sheet.notices
+    )
 
 
 def _near_pairs(samples: pd.Index, known: pd.Index) -> dict[str, str]:
-    return ids.respellings(samples[~samples.isin(known)], known[~known.isin(samples)])
+    absent = samples[~samples.isin(known)]
+    return ids.respellings(absent, known[~known.isin(samples)]) if len(absent) else {}
 
 
 def _respelled(samples: pd.Index, known: pd.Index, notices: list[str]) -> pd.Index:

@@ -16,7 +16,8 @@ from ..ids import listing, shorten
 from . import names
 from .numbers import MISSING, is_number, is_plain
 
-_COMMENT = ("#", "!", '"#', '"!')  # "!" is GEO's
+_COMMENT = ("#", "!", '"#', '"!', "```")  # "!" is GEO's
+NO_TABLE = "There is no table in it: found no header with rows below it."
 # The layout is judged from this many lines, spread over the file.
 _SAMPLE_LINES = 40
 GCT_VERSION = re.compile(r"\W*#1\.[23]\W*$")
@@ -106,7 +107,7 @@ def split(text: str, *, counts: bool) -> Delimited:
     if lines and re.fullmatch(r'"?sep=.[\W]*', lines[0]):  # for Excel
         del lines[0]
     if not (sample := _sample(lines)):
-        raise InputError("There is no table in it.")
+        raise InputError(NO_TABLE)
     delimiter = _delimiter(sample, counts)
     if '"' in text:
         lines = _rejoined(lines, delimiter)
@@ -125,17 +126,28 @@ def split(text: str, *, counts: bool) -> Delimited:
             break
         start += 1
     if start + 1 >= len(lines) and not (counts and start == 0 and numeric):
-        raise InputError("There is no table in it: found no header with rows below it.")
+        raise InputError(NO_TABLE)
     table.preamble, table.header = lines[: start + 1], table.cells(lines[start])
     table.lines = _body(table, lines[start + 1 :], lines[start], width, counts)
     if titles := [line for line in lines[:start] if not line.startswith(_COMMENT)]:
         titles = [" ".join(filter(None, _trimmed(line, delimiter))) for line in titles]
         table.notices.append(f"Left out the lines above the header: {listing(titles, 3)}.")
     if len(table.header) == width - 1 and table.lines:
-        # R leaves out the name of the ids. If that name is there, it is another that is lacking.
-        named = names.is_id(table.header[0]) and all(map(is_number, body[-1][1:2]))
-        table.header = [*table.header, ""] if named else ["", *table.header]
+        _complete_header(table, body[-1], counts)
     return table
+
+
+def _complete_header(table: Delimited, row: list[str], counts: bool) -> None:
+    """R leaves out the name of the ids. Yet the name that is lacking may be the last column's."""
+    header = table.header
+    lacks_last = names.is_id(header[0]) and is_number(row[1 % len(row)])
+    if counts and len(_split(table.preamble[-1], table.delimiter)) > table.margin + len(header):
+        # It ends in a separator, as it also does after a spreadsheet has saved R's file again.
+        ids_last = is_number(row[0]) and not (is_number(row[-1]) or names.is_annotation(header[-1]))
+        lacks_last = lacks_last or ids_last or len(header) == 1
+        if not lacks_last:
+            table.notices.append(f"The header is one name short: took {header[0]!r} for column 2.")
+    table.header = [*header, ""] if lacks_last else ["", *header]
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
@@ -209,7 +221,7 @@ def _rejoined(lines: list[str], delimiter: str | None) -> list[str]:
 def _is_title(row: list[str], following: list[str], width: int, numeric: bool) -> bool:
     """Whether ``row`` is above the header, in a table of this width with or without numbers."""
     filled = [cell for cell in row if cell]
-    if len(filled) * 2 < width or len(row) < width - 1 or row[0].startswith(("!", "##")):
+    if len(filled) * 2 < width or len(row) < width - 1 or row[0].startswith(("!", "##", "```")):
         return True
     corner = following[0] if following else ""
     header_follows = not corner or names.is_id(corner) or (numeric and not _has_numbers(following))
@@ -245,6 +257,14 @@ def _body(table: Delimited, lines: list[str], header: str, width: int, counts: b
 
     repeated = None if _has_numbers(table.header) else header
     lines = [line for line in lines if line != repeated and not is_comment(line)]
+    if (
+        counts
+        and lines
+        and not table.first_cell(lines[0])
+        and not _has_numbers(table.cells(lines[0]))
+    ):
+        units = " ".join(table.cells(lines.pop(0))).strip()
+        table.notices.append(f"Left out a second row of headings: {listing([units])}.")
     notes: list[str] = []
     while lines and is_note(lines[-1]):
         notes.insert(0, " ".join(table.cells(lines.pop())))

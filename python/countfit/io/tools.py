@@ -1,6 +1,7 @@
 """Count tables in text, with the layouts of particular tools: GCT, mothur, STAR, RSEM and others."""
 
 import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,7 +60,10 @@ def from_text(content: str, path: Path, sheet: Sheet | None, options: Options) -
 
 def sample_name(path: Path) -> str:
     """The name of a file's one sample: the file's, or its folder's if that is all there is."""
-    return ids.without_tool_suffix(path.name) or path.resolve().parent.name
+    name = ids.without_tool_suffix(path.name)
+    if not name:
+        name = path.resolve().parent.name
+    return unicodedata.normalize("NFC", name)
 
 
 def _is_merged_estimate(matrix: np.ndarray, header: list[str], path: Path) -> bool:
@@ -98,11 +102,16 @@ def _is_header(table: text.Delimited, sheet: Sheet | None, summarised: bool) -> 
     corner, *cells = table.header
     below = table.cells(table.lines[0])[1:] if table.lines else cells
     above = [cell for cell, under in zip(cells, below, strict=False) if numbers.is_number(under)]
-    if corner == "" or names.is_id(corner) or not above:
+    if corner == "" or names.is_id(corner):
         return True
-    if not all(numbers.is_number(cell) or cell in numbers.MISSING for cell in above):
+    if len(cells) == 1:
+        # As from HTSeq. A row whose count is unreadable must not pass for the header.
+        shapes = {re.sub(r"\d+", "0", c) for c in (corner, *map(table.first_cell, table.lines[:1]))}
+        like_a_row = len(shapes) == 1 or (summarised and not names.is_count(cells[0]))
+        return not (like_a_row or numbers.is_number(cells[0]) or cells[0] in numbers.MISSING)
+    if not above or not all(numbers.is_number(c) or c in numbers.MISSING for c in above):
         return True
-    if summarised or len(cells) == 1:
+    if summarised:
         return False
     if sheet is not None and sheet.agreement(ids.as_text(above)) > 0.5:
         return True
