@@ -3,14 +3,18 @@
 from . import plot
 from ._core import __version__
 from .aggregate import fisher_combine, null_fraction
+from .check import check
 from .dispersion.adequacy import dispersion_test
 from .dispersion.compare import compare_dispersions
 from .dispersion.trends import mean_dispersion
 from .errors import InputError
 from .fitting import fit
 from .io import read_counts, read_metadata
+from .mock import mock_comparison
+from .power import power_analysis
 from .rank import rank_test
 from .results import TableTest
+from .samples import sample_fit
 from .saving import load
 from .simulation import simulate
 from .smooth import smooth_test
@@ -24,17 +28,21 @@ __all__ = [
     "Options",
     "TableTest",
     "__version__",
+    "check",
     "compare_dispersions",
     "dispersion_test",
     "fisher_combine",
     "fit",
     "load",
     "mean_dispersion",
+    "mock_comparison",
     "null_fraction",
     "plot",
+    "power_analysis",
     "rank_test",
     "read_counts",
     "read_metadata",
+    "sample_fit",
     "simulate",
     "smooth_test",
     "zero_inflation_test",

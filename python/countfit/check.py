@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any, Unpack
 
 import numpy as np
 
 from . import misfit, mock
 from .advice import Advice
+from .dispersion.adequacy import DEFAULT_RESAMPLES
+from .dispersion.compare import compare_dispersions
 from .dispersion.results import DispersionComparison
 from .findings import CheckReport
 from .power import estimate_power
@@ -16,11 +17,12 @@ from .results import TableTest
 from .samples import misfit_with_and_without, rate_samples
 from .smooth import smooth_test
 from .study import Options, Study, prepare
-from .subsets import residual_df
+from .subsets import affordable, residual_df
 from .verdict import Evidence
 from .zeros import zero_inflation_test
 
-log = logging.getLogger("countfit")
+# What the comparison of dispersion models may take: counts, and resamples times samples.
+_DISPERSION_COUNTS, _DISPERSION_DRAWS = 100_000, 4000
 
 
 def check(
@@ -28,7 +30,7 @@ def check(
     design: Any = None,
     *,
     n_shuffles: int = 50,
-    max_dispersion: float | None = 10,
+    max_dispersion: float | None = None,
     **options: Unpack[Options],
 ) -> CheckReport:
     """Does the NB fit this table, why not, does it matter, and what should be used instead?
@@ -48,7 +50,9 @@ def check(
             study, chosen, mock.groups_of(smooth.features.iloc[chosen]), n_shuffles
         )
     if len(tested):
-        power = estimate_power(study, tested, len(tested), max_dispersion)
+        power = estimate_power(
+            study, tested, len(tested), smooth.settings["max_dispersion"] or np.inf
+        )
     evidence = Evidence(smooth, mocks, power, residual_df(study))
 
     samples = rate_samples(study)
@@ -108,4 +112,11 @@ def _own(result: TableTest, *names: str) -> dict[str, Any]:
 
 
 def _dispersion(study: Study) -> DispersionComparison | None:
-    return None
+    """Eight models are refitted to every resample, so many samples get fewer of both."""
+    if not len(study.testable) or not residual_df(study):
+        return None
+    n_features = affordable(study, _DISPERSION_COUNTS, 100, 1000)
+    resamples = study.n_resamples or DEFAULT_RESAMPLES
+    most = np.clip(_DISPERSION_DRAWS // len(study.size_factors), 19, DEFAULT_RESAMPLES)
+    study = study.replace(n_resamples=min(resamples, int(most)))
+    return compare_dispersions(study, n_features=n_features).result

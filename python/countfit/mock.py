@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -11,10 +12,10 @@ import pandas as pd
 
 from . import ids
 from .aggregate import benjamini_hochberg
+from .control import control_tables
 from .differential import TESTS, Shuffle
 from .errors import InputError
 from .findings import TEST_LABELS, MockComparison
-from .genewise import draw, fit_features
 from .limits import MAX_RESAMPLES
 from .rank import members
 from .runner import Work
@@ -30,6 +31,8 @@ LEVELS = (0.1, 0.01)
 FALSE_DISCOVERY_RATE = 0.05
 # With 50 shuffles, 2,000 features put the share of p < 0.01 within 3% of itself, and 300 within 8%.
 MOST_FEATURES, LEAST_FEATURES, COUNTS = 2000, 300, 300_000
+# Shuffles take turns among several control tables, so that no one table's luck counts for much.
+_MOST_CONTROLS, _CONTROL_COUNTS = 25, 10_000_000
 _MOST_REDRAWS = 100
 
 
@@ -40,7 +43,7 @@ def mock_comparison(
     n_shuffles: int = 50,
     tests: Any = tuple(TESTS),
     n_features: int | str | None = "auto",
-    max_dispersion: float | None = 10,
+    max_dispersion: float | None = None,
     keep_pvalues: bool = False,
     **options: Unpack[Options],
 ) -> MockComparison:
@@ -110,13 +113,14 @@ def compare(
 ) -> MockComparison:
     """The mock comparisons of the features at `chosen`, which `groups` has sorted."""
     tests = tests or _labelled(tuple(TESTS), study)
-    counts, layout = study.table.counts[chosen], study.layout
-    # Maximum likelihood would make the control less dispersed than the table.
-    fit = fit_features(counts, layout, study.runner.work, method="apl")
-    task = _Task(counts, groups.index, fit.rates, fit.phi, max(study.min_total, 1), tests)
+    # The size factors come from the whole table, so a control of some features keeps them.
+    subset = study.replace(table=study.table.select(chosen), size_factor_method="given")
+    copies = np.clip(_CONTROL_COUNTS // math.prod(subset.table.shape), 2, _MOST_CONTROLS)
+    controls = control_tables(subset, min(copies, n_shuffles), purpose="mock control")
+    task = _Task(subset.table.counts, groups.index, max(study.min_total, 1), tests)
     shuffles = _shuffles(study, n_shuffles)
     pieces = (
-        (len(piece), ([(shuffles[i], study.seed_for("mock control", i)) for i in piece.tolist()],))
+        (len(piece), ([(shuffles[i], controls[i % len(controls)].table.counts) for i in piece],))
         for piece in study.runner.split(n_shuffles)
     )
     found = study.runner.map(task, pieces, total=n_shuffles, label="Mock comparisons")
@@ -148,21 +152,18 @@ def compare(
 
 @dataclass(frozen=True)
 class _Task:
-    """Tests the table, and a new control table, under each of some shuffles."""
+    """Tests the table, and a control table, under each of some shuffles."""
 
     counts: Any
     feature_ids: pd.Index
-    rates: np.ndarray
-    phi: np.ndarray
     min_total: int
     tests: dict[str, Test]
 
-    def __call__(self, shuffles: list[tuple[Shuffle, int]], work: Work) -> np.ndarray:
+    def __call__(self, shuffles: list[tuple[Shuffle, Any]], work: Work) -> np.ndarray:
         """Shuffles × (real, control) × tests × features, NaN where there were too few reads."""
-        found = np.full((len(shuffles), 2, len(self.tests), len(self.phi)), np.nan)
+        found = np.full((len(shuffles), 2, len(self.tests), len(self.feature_ids)), np.nan)
         quiet = Work(work.threads)
-        for (shuffle, seed), out in zip(shuffles, found, strict=True):
-            control = draw(self.rates, self.phi, shuffle.reduced, seed, quiet)
+        for (shuffle, control), out in zip(shuffles, found, strict=True):
             for counts, pvalues in zip((self.counts, control), out, strict=True):
                 rows = np.flatnonzero(counts.sum(axis=1) >= self.min_total)
                 for test, row in zip(self.tests.values(), pvalues, strict=True):

@@ -11,7 +11,7 @@ from .errors import InputError
 from .genewise import fit_features
 from .limits import MAX_COUNT
 from .simulation import depart, draw_at
-from .smooth import smooth_test
+from .smooth import PUBLISHED_MAX_DISPERSION, smooth_test
 from .study import Options, Study, prepare
 from .subsets import affordable, some_features
 from .table import CountTable
@@ -31,7 +31,11 @@ _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 400, 100, 50_000
 
 
 def power_analysis(
-    data: Any, design: Any = None, *, max_dispersion: float | None = 10, **options: Unpack[Options]
+    data: Any,
+    design: Any = None,
+    *,
+    max_dispersion: float | None = None,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """The power of `smooth_test` for features with this table's means and dispersions.
 
@@ -40,18 +44,20 @@ def power_analysis(
     p < 0.01 when one tested feature in five has it.
     """
     study = prepare(data, design, options)
+    if not len(study.testable):
+        raise InputError(f"No feature has {max(study.min_total, 1):,} reads. Lower min_total.")
+    limit = max_dispersion
+    if limit is None:
+        limit = np.inf if study.calibrate else PUBLISHED_MAX_DISPERSION
     chosen = some_features(study, "power pool", 5 * _MOST_FEATURES)
-    if len(chosen):
-        phi = fit_features(study.table.counts[chosen], study.layout, study.runner.work).phi
-        tested = chosen[phi < (max_dispersion or np.inf)]
-        if len(tested):
-            n_tested = round(len(study.testable) * len(tested) / len(chosen))
-            return estimate_power(study, tested, n_tested, max_dispersion)
-    raise InputError("The smooth test has no feature to test: all are too rare or too dispersed.")
+    phi = fit_features(study.table.counts[chosen], study.layout, study.runner.work).phi
+    if not len(tested := chosen[phi < limit]):
+        raise InputError(f"No feature has a dispersion below {limit:g}. Raise max_dispersion.")
+    return estimate_power(study, tested, round(len(study.testable) * np.mean(phi < limit)), limit)
 
 
 def estimate_power(
-    study: Study, tested: np.ndarray, n_tested: int, max_dispersion: float | None
+    study: Study, tested: np.ndarray, n_tested: int, max_dispersion: float
 ) -> pd.DataFrame:
     """`power_analysis` for features like those at `tested`, in a table that has `n_tested`."""
     count = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
@@ -75,7 +81,7 @@ def estimate_power(
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("departure")
 
 
-def _tested(study: Study, counts: np.ndarray, max_dispersion: float | None) -> np.ndarray:
+def _tested(study: Study, counts: np.ndarray, max_dispersion: float) -> np.ndarray:
     """The smooth test's own p-values, and NaN for a feature that it sets aside."""
     simulated = study.replace(
         table=CountTable(counts, sample_ids=study.table.sample_ids),

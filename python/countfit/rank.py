@@ -205,7 +205,7 @@ def _chosen(term: str | None, variables: pd.DataFrame) -> str:
 
 def _strata(others: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     """The block of each sample. Continuous variables are cut at their quantiles."""
-    strata, notices = np.zeros(len(others), dtype=np.int64), []
+    strata, notices = np.zeros(len(others), dtype=np.int64), list[str]()
     continuous = [
         name
         for name, column in others.items()

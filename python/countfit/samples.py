@@ -83,7 +83,7 @@ def rate_samples(study: Study) -> pd.DataFrame:
 
 
 def misfit_with_and_without(
-    study: Study, flagged: np.ndarray, max_dispersion: float | None = 10
+    study: Study, flagged: np.ndarray, max_dispersion: float | None = None
 ) -> dict[str, float]:
     """The poorly fit fraction among the same features, with and without the flagged samples."""
     chosen = some_features(study, "sample features", affordable(study, _COUNTS // 4, 300, 4000))
