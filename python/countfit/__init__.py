@@ -13,6 +13,7 @@ from .io import read_counts, read_metadata
 from .mock import mock_comparison
 from .power import power_analysis
 from .rank import rank_test
+from .regression import regression_test
 from .results import TableTest
 from .samples import sample_fit
 from .saving import load
@@ -42,6 +43,7 @@ __all__ = [
     "rank_test",
     "read_counts",
     "read_metadata",
+    "regression_test",
     "sample_fit",
     "simulate",
     "smooth_test",

@@ -7,6 +7,7 @@ from .study import Layout
 
 __version__: str
 INSTRUCTION_SET: str
+MAX_NBP_POWER: float
 MAX_THREADS: int
 
 # Rates (features × cells), dispersions (by feature, or like the rates), keys of random streams.
@@ -39,5 +40,15 @@ def resample_dispersions(
     fitted: tuple[Any, _Models, list[float]],
     by_cell: bool,
     streams: tuple[int, int, int],
+    work: Work,
+) -> tuple[np.ndarray, int]: ...
+def regression_fit(
+    counts: np.ndarray, layout: Layout, request: tuple[str, bool, bool]
+) -> dict[str, Any]: ...
+def regression_resample(
+    layout: Layout,
+    models: _Models,
+    request: tuple[str, bool, bool],
+    plan: tuple[int, int, int],
     work: Work,
 ) -> tuple[np.ndarray, int]: ...

@@ -24,7 +24,7 @@ DISCOVERY_Q = 0.1
 SMALLEST_PVALUE = 1e-300
 
 # The columns of the core's result.
-PHI, LOGLIK, ZINB_PHI, INFLATION, GAIN, CONVERGED = range(6)
+PHI, LOGLIK, LIVE, EXPECTED_ZEROS, ZINB_PHI, INFLATION, GAIN, CONVERGED = range(8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -3,6 +3,7 @@
 mod arguments;
 mod dispersion;
 mod genewise;
+mod regression;
 mod smooth;
 mod work;
 mod zero_inflation;
@@ -16,6 +17,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("MAX_THREADS", work::MAX_THREADS)?;
     dispersion::register(module)?;
     genewise::register(module)?;
+    regression::register(module)?;
     smooth::register(module)?;
     zero_inflation::register(module)?;
     Ok(())

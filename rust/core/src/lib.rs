@@ -31,6 +31,7 @@ pub mod lanes;
 mod layout;
 pub mod monte_carlo;
 pub mod random;
+pub mod regression;
 pub mod residuals;
 pub mod sampler;
 pub mod smooth;

@@ -6,18 +6,19 @@ use surface::Zinb;
 
 use crate::ascent::{Ascent, Point};
 use crate::batch::{Batch, map_table, scatter};
-use crate::fit::likelihood::saturated_poisson;
+use crate::fit::likelihood::{POISSON, saturated_poisson};
 use crate::fit::{Dispersion, Fitter};
 use crate::lanes::*;
 use crate::{Counts, Job, Layout, Result};
 
 /// The numbers that [`fit`] gives for each feature.
-pub const WIDTH: usize = 6;
+pub const WIDTH: usize = 8;
 /// A gain in log-likelihood below this is within the error of the fits, and counts as none.
 const NO_GAIN: f64 = 1e-6;
 
-/// For each feature in turn: the NB's dispersion and log-likelihood; the ZINB's dispersion,
-/// inflation probability and gain in log-likelihood; and 1 if both fits converged.
+/// For each feature in turn: the NB's dispersion, log-likelihood, samples with a mean above 0, and
+/// expected zeros among those; the ZINB's dispersion, inflation probability and gain in
+/// log-likelihood; and 1 if both fits converged.
 pub fn fit(counts: &Counts, layout: &Layout, job: &Job) -> Result<Vec<f64>> {
     dispatch!(Level::new(), simd => map_table(
         simd,
@@ -57,6 +58,7 @@ impl<'a, S: Simd> Search<'a, S> {
         let nb_converged = self.nb.fit_thoroughly(simd, batch, Dispersion::Ml);
         let nb_phi = self.nb.phi;
         let nb_height = self.nb.likelihood(simd, batch, &[nb_phi], false);
+        let (live, expected_zeros) = self.expect_zeros(simd, batch);
         self.zinb.load(simd, batch);
         let mut best = self.highest(simd, batch);
 
@@ -74,11 +76,33 @@ impl<'a, S: Simd> Search<'a, S> {
         [
             nb_phi,
             nb_height + saturated_poisson(simd, batch),
+            live,
+            expected_zeros,
             inflated.select(phi, nb_phi),
             keep(inflated, inflation),
             keep(inflated, gain),
             keep(nb_converged & best.converged, splat(simd, 1.)),
         ]
+    }
+
+    /// How many samples have a mean above 0 in the NB fit, and how many zeros it expects of them.
+    #[simd]
+    fn expect_zeros(&self, simd: S, batch: &Batch<S>) -> (V<S>, V<S>) {
+        let phi = self.nb.phi.max(POISSON);
+        let (mut live, mut expected, r) = (splat(simd, 0.), splat(simd, 0.), 1. / phi);
+        for (cell, &rate) in self.nb.rates.iter().enumerate() {
+            let (rows, nodes) = batch.cell(cell);
+            for i in 0..rows.len() + nodes.len() {
+                let (mu, weight) = match rows.get(i) {
+                    Some(row) => (rate * row.size, splat(simd, 1.)),
+                    None => (rate * nodes[i - rows.len()].size, nodes[i - rows.len()].weight),
+                };
+                let weight = keep(mu.simd_gt(0.), weight);
+                live += weight;
+                expected = weight.mul_add(exp(-r * ln_1p(phi * mu)), expected);
+            }
+        }
+        (live, expected.max(0.))
     }
 
     /// The highest of the maxima that lie uphill of several starts.
