@@ -31,6 +31,7 @@ def check(
     *,
     n_shuffles: int = 50,
     max_dispersion: float | None = None,
+    dispersion_models: bool = True,
     **options: Unpack[Options],
 ) -> CheckReport:
     """Does the NB fit this table, why not, does it matter, and what should be used instead?
@@ -38,6 +39,7 @@ def check(
     Runs `smooth_test` on every feature, then the mock comparisons, the power analysis, the
     sample diagnostics, the zero-inflation test and the comparison of dispersion models. In a large
     table those take a random subset of the features, and their settings say how many.
+    The verdict does not rest on the dispersion models, and `dispersion_models=False` skips them.
     """
     study = prepare(data, design, options)
     n_shuffles = mock.checked_shuffles(n_shuffles)
@@ -95,7 +97,7 @@ def check(
         },
         smooth=smooth,
         zero_inflation=zeros,
-        dispersion=_dispersion(study),
+        dispersion=_dispersion(study) if dispersion_models else None,
         mock=mocks,
         samples=samples,
         power=power,
