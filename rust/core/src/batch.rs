@@ -81,6 +81,16 @@ impl<'a, S: Simd> Batch<'a, S> {
         &self.totals
     }
 
+    /// The reads in all.
+    #[inline(always)]
+    pub fn reads(&self) -> V<S> {
+        let mut reads = splat(self.simd, 0.);
+        for &total in &self.totals {
+            reads += total;
+        }
+        reads
+    }
+
     /// Makes the batch full, and lets `write` set the counts of its rows.
     #[inline(always)]
     pub fn fill(&mut self, write: impl FnOnce(&mut [Row<S>])) {

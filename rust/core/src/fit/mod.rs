@@ -25,6 +25,8 @@ pub const TIGHT_TOLERANCE: f64 = 1e-6;
 /// Above the estimate for one count of 2^53 among a million zeros.
 pub const MAX_PHI: f64 = 1e8;
 const MAX_ITERATIONS: usize = 200;
+/// What stands in for no reads where a coefficient needs their logarithm.
+const NO_READS: f64 = 1e-8;
 
 /// How a fit treats the dispersion.
 #[derive(Clone, Copy)]
@@ -82,14 +84,16 @@ impl<'a, S: Simd> Fitter<'a, S> {
     #[simd]
     pub fn start(&mut self, simd: S, batch: &Batch<S>, phi: V<S>) {
         self.phi = phi;
+        // A sixth of a read keeps a zero's logarithm finite. With no reads, the start is the fit.
+        let prior = batch.reads().simd_gt(0.).select(splat(simd, 1. / 6.), splat(simd, NO_READS));
         for (cell, &reads) in batch.totals().iter().enumerate() {
             let sizes = &self.layout.sizes()[self.layout.cell(cell)];
             let depth = sizes.iter().sum::<f64>();
             if self.layout.is_one_way() {
                 self.rates[cell] = keep(reads.simd_gt(0.), reads / depth);
             } else if depth > 0. {
-                // Least squares on the logs; a sixth of a read keeps a zero's logarithm finite.
-                let reads = reads + 1. / 6.;
+                // Weighted least squares on the logs.
+                let reads = reads + prior;
                 self.weights[cell] = reads / (phi / sizes.len() as f64).mul_add(reads, 1.);
                 self.log_rates[cell] = self.weights[cell] * ln(reads / depth);
             } else {
@@ -126,10 +130,7 @@ impl<'a, S: Simd> Fitter<'a, S> {
         tolerance: f64,
     ) -> Mask<S> {
         let zero = splat(simd, 0.);
-        let mut reads = zero;
-        for &total in batch.totals() {
-            reads += total;
-        }
+        let reads = batch.reads();
         let mut active = reads.simd_gt(0.);
         for (rate, total) in self.rates.iter_mut().zip(batch.totals()) {
             let free = if self.layout.is_one_way() { total.simd_gt(0.) } else { active };
@@ -187,19 +188,30 @@ impl<'a, S: Simd> Fitter<'a, S> {
         }
         let adjusted = matches!(dispersion, Dispersion::Apl);
         self.start(simd, batch, splat(simd, 0.));
-        let first_converged = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
-        let first_height = self.likelihood(simd, batch, &[self.phi], adjusted);
-        let first = (self.phi, self.rates.clone(), self.log_rates.clone());
-        self.start(simd, batch, self.phi.mul_add(2., 1.));
-        let converged = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
-        let height = self.likelihood(simd, batch, &[self.phi], adjusted);
-        let back = first_converged & !(converged & height.simd_gt(first_height + 1e-9));
-        self.phi = back.select(first.0, self.phi);
-        for cell in 0..self.rates.len() {
-            self.rates[cell] = back.select(first.1[cell], self.rates[cell]);
-            self.log_rates[cell] = back.select(first.2[cell], self.log_rates[cell]);
+        let mut converged = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
+        let mut best_height = self.likelihood(simd, batch, &[self.phi], adjusted);
+        let mut best = (self.phi, self.rates.clone(), self.log_rates.clone());
+        // A descent from far above can jump a low hill beside the Poisson limit.
+        let far = self.phi.mul_add(4., 2.);
+        for (start, needed) in [(far, Mask::splat(simd, true)), (far * 0.01, self.phi.simd_eq(0.))]
+        {
+            if needed.all_false() {
+                continue;
+            }
+            self.start(simd, batch, start);
+            let arrived = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
+            let height = self.likelihood(simd, batch, &[self.phi], adjusted);
+            let better = needed & arrived & (!converged | height.simd_gt(best_height + 1e-9));
+            best.0 = better.select(self.phi, best.0);
+            for cell in 0..self.rates.len() {
+                best.1[cell] = better.select(self.rates[cell], best.1[cell]);
+                best.2[cell] = better.select(self.log_rates[cell], best.2[cell]);
+            }
+            best_height = better.select(height, best_height);
+            converged |= better;
         }
-        back | converged
+        (self.phi, self.rates, self.log_rates) = best;
+        converged
     }
 
     /// The derivatives in φ (which must be positive) of the likelihood profiled over the rates,
@@ -273,7 +285,8 @@ impl<'a, S: Simd> Fitter<'a, S> {
             for (cell, log_rate) in self.log_rates.iter_mut().enumerate() {
                 let depth: f64 = self.layout.sizes()[self.layout.cell(cell)].iter().sum();
                 let rate = self.rates[cell];
-                *log_rate = ln(rate.simd_gt(0.).select(rate, splat(simd, 1e-8 / depth.max(1e-8))));
+                *log_rate =
+                    ln(rate.simd_gt(0.).select(rate, splat(simd, NO_READS / depth.max(1e-8))));
             }
         }
         for (coefficient, weights) in coefficients.iter_mut().zip(self.layout.projection()) {

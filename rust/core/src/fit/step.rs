@@ -7,22 +7,34 @@ use crate::lanes::*;
 
 /// The longest step: in a log rate, or as the fraction by which a parameter grows.
 const LONGEST: f64 = 3.;
+/// The information changes by at most a factor e over a step of 1, so this one always climbs.
+const SAFE: f64 = 0.5;
 /// Nearly every fit is done by this iteration; only after it does turning back shorten a leash.
 const PATIENCE: usize = 5;
+/// By this iteration a fit with exact derivatives is all but done.
+const SECANT_FROM: usize = 4;
 /// A zero that the design separates falls by about 1 in log rate at each step, for ever.
 const ESCAPING: f64 = -0.3;
+/// Once all else is at rest, such zeros take this many steps at once.
+const LEAP: f64 = 25.;
+/// A zero's fitted mean below this is 0.
+const VANISHED: f64 = 1e-9;
 
 /// A bound on the step that shrinks when steps turn back and grows when they go on. It ends the
 /// cycles that Newton's method can fall into, without evaluating the likelihood.
 pub(crate) struct Leash<S: Simd> {
     length: V<S>,
     last_step: V<S>,
+    /// For the dispersion: where it last was, and the slope there.
+    last_slope: (V<S>, Slope<S>),
 }
 
 impl<S: Simd> Leash<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
-        Self { length: splat(simd, LONGEST), last_step: splat(simd, 0.) }
+        let zero = splat(simd, 0.);
+        let last_slope = (zero, Slope { score: zero, curvature: zero });
+        Self { length: splat(simd, LONGEST), last_step: zero, last_slope }
     }
 
     /// `step`, cut to the leash.
@@ -35,11 +47,12 @@ impl<S: Simd> Leash<S> {
     /// The length for a step of this size.
     #[inline(always)]
     fn allow(&mut self, step: V<S>, turned: Mask<S>, iteration: usize) -> V<S> {
+        let moves = step.simd_ne(0.);
         if iteration > PATIENCE {
-            self.length =
-                turned.select(0.5 * self.last_step.abs(), (1.5 * self.length).min(LONGEST));
+            let longer = moves.select(1.5 * self.length, self.length).min(LONGEST);
+            self.length = turned.select(0.5 * self.last_step.abs(), longer);
         }
-        self.last_step = step.abs().min(self.length).copysign(step);
+        self.last_step = moves.select(step.abs().min(self.length).copysign(step), self.last_step);
         self.length
     }
 }
@@ -56,12 +69,23 @@ pub(crate) fn dispersion_step<S: Simd>(
     leash: &mut Leash<S>,
     iteration: usize,
 ) -> (V<S>, V<S>) {
+    let mut curvature = slope.curvature;
+    let (last_phi, last) = std::mem::replace(&mut leash.last_slope, (phi, slope));
+    if iteration >= SECANT_FROM {
+        // An approximate curvature can be too small, which the change in the score then shows.
+        let secant = (last.score - slope.score) / (phi - last_phi);
+        let missing = secant - 0.5 * (curvature + last.curvature);
+        let near = (phi - last_phi).abs().simd_lt(0.3 * scale) & phi.simd_ne(last_phi);
+        curvature += keep(near, missing.max(0.).min(curvature.abs() + 2. / (scale * scale)));
+    }
     // Where the curvature has the wrong sign, this takes the longest step uphill.
     let steepest = slope.score.abs() / LONGEST + 1e-300;
-    let wanted = slope.score / (slope.curvature * scale - 2. * slope.score).max_precise(steepest);
+    let wanted = slope.score / (curvature * scale - 2. * slope.score).max_precise(steepest);
     let wanted = wanted.max(-phi / scale).min((MAX_PHI - phi) / scale);
     let length = leash.allow(wanted, (wanted * leash.last_step).simd_lt(0.), iteration);
-    (scale * wanted.max(-length / (length + 1.)).min(length), wanted.abs())
+    // A leash this short has bisected its way to the root.
+    let size = wanted.abs().min(100. * length);
+    (scale * wanted.max(-length / (length + 1.)).min(length), size)
 }
 
 impl<S: Simd> Fitter<'_, S> {
@@ -130,27 +154,30 @@ impl<S: Simd> Fitter<'_, S> {
             // A zero with a tiny mean matters only as much as its residual, √μ.
             let empty = batch.totals()[cell].simd_eq(0.);
             let importance = empty.select(weight.min(1.), splat(simd, 1.));
-            let escaping = empty & step.simd_lt(ESCAPING) & weight.simd_gt(0.);
-            settled &= escaping | (step * step * importance).simd_lt(tolerance * tolerance);
-            any_escaping |= escaping;
+            let falling = empty & step.simd_lt(ESCAPING);
+            settled &= falling | (step * step * importance).simd_lt(tolerance * tolerance);
+            any_escaping |= falling & weight.simd_gt(VANISHED);
         }
         let reach = self.reach(batch);
-        let length = leash.allow(reach, agreement.simd_lt(0.), iteration);
-        let shrink = (length / reach).min_precise(1.);
+        let length = leash.allow(reach, agreement.simd_lt(0.), iteration).max(SAFE);
+        let (done, leap) = (settled & !any_escaping, settled & any_escaping);
+        let stretch = (length / reach).min_precise(leap.select(splat(simd, LEAP), splat(simd, 1.)));
         for cell in 0..self.steps.len() {
             let (rate, mut step) = (self.rates[cell], self.steps[cell]);
             if one_way {
                 step = step.max(-length / (length + 1.)).min(length);
                 self.rates[cell] = rate.mul_add(step, rate);
             } else {
-                // All else is at rest while these zeros fall, so the design separates them.
-                let separated = settled & step.simd_lt(ESCAPING) & batch.totals()[cell].simd_eq(0.);
-                step *= shrink;
-                self.rates[cell] = keep(rate.simd_gt(0.) & !separated, rate * exp(step));
+                let vanished = self.sums[cell].weight.simd_le(VANISHED);
+                let separated = done & vanished & batch.totals()[cell].simd_eq(0.);
+                step *= stretch;
+                let rate = rate * exp(step);
+                // Further down, the inverse of a weight would overflow.
+                self.rates[cell] = keep(!separated & rate.simd_gt(1e-150), rate);
                 self.log_rates[cell] += step;
             }
             self.last_steps[cell] = step;
         }
-        settled & !any_escaping
+        done
     }
 }
