@@ -91,6 +91,7 @@ def test_a_formula_runs_no_code(metadata, tmp_path, formula):
         ("~ condition + (1 | batch)", {}, "random effect"),
         ("~ condition +", {}, "Cannot use the formula"),
         ("~ log(condition)", {}, "Cannot use the formula"),
+        ("~ .", {}, "Name the columns"),
         ("~ 0", {}, "no columns"),
         ("~ log(batch - 1)", {}, "infinite.*'s0', 's1', 's2'"),
         ("~ C(dose.mg)", {}, "no residual degrees of freedom"),

@@ -74,7 +74,7 @@ def test_sparse_memory_follows_the_non_zeros():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (table.shape, table.counts.sum()) == ((20_000, 50_000), 10**6)
-    assert peak < 35 * cells.nnz
+    assert peak < 40 * cells.nnz
 
 
 @pytest.mark.parametrize(

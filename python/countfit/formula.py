@@ -4,7 +4,6 @@ import ast
 import math
 import re
 import warnings
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,6 +122,8 @@ def _aliased(formula: str, columns: pd.Index) -> tuple[str, dict[str, str]]:
             f"The formula {formula!r} has a random effect, which is not supported. "
             'Use a fixed one, as in "~ subject + condition".'
         )
+    if re.search(r"(^|[+*:(-])\s*\.\s*($|[+*:)-])", code):
+        raise InputError(f'The formula {formula!r} has ".". Name the columns instead.')
     for power in re.findall(r"\*\*\s*(\d+)", code):
         limits.enforce(int(power), _LARGEST_POWER, "powers in the formula", "Use poly() or bs().")
     return code, {alias: name for name, alias in aliases.items()}

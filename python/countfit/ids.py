@@ -41,9 +41,10 @@ def option(name: str, value: str | bool) -> str:
 
 def as_text(labels: Iterable[Any]) -> pd.Index:
     """Labels as text, with "" for a missing one."""
-    index = labels if isinstance(labels, pd.Index) else pd.Index(list(labels), dtype=object)
-    if index.inferred_type == "string" and not index.hasnans:
-        return pd.Index(index.to_numpy(dtype=object), dtype=object)
+    listed = labels if isinstance(labels, pd.Index | pd.Series) else list(labels)
+    index = pd.Index(listed, dtype=object, tupleize_cols=False)
+    if index.inferred_type == "string":
+        return index.rename(None)
     return pd.Index([_text(label) for label in index], dtype=object)
 
 
@@ -70,8 +71,8 @@ def _text(label: Any) -> str:
 def checked(labels: Iterable[Any], what: str) -> pd.Index:
     """Labels as ids: text, present and distinct."""
     ids = as_text(labels)
-    blank = np.flatnonzero(ids == "")
-    if blank.size:
+    if "" in ids:
+        blank = np.flatnonzero(ids == "")
         after = f", after {ids[blank[0] - 1]!r}," if blank[0] else ""
         raise InputError(f"The {what} at position {blank[0] + 1}{after} has no id. Give it one.")
     if not ids.is_unique:

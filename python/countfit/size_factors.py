@@ -153,7 +153,7 @@ def _poscounts(counts: Any, used: np.ndarray) -> np.ndarray:
 
 def _tmm(counts: Any, totals: np.ndarray) -> np.ndarray:
     """Log trimmed mean of each sample's ratios to a typical sample."""
-    n_features = np.count_nonzero(_detected(counts))
+    n_features = int(np.count_nonzero(_detected(counts)))
     quartiles, roots = np.transpose(
         [(_upper_quartile(y, n_features) / y.sum(), np.sqrt(y).sum()) for _, y in _samples(counts)]
     )

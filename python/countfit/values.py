@@ -117,7 +117,8 @@ def _refuse_fractions(
             "The negative binomial describes raw counts, so use those."
         )
     if not rounding:
-        thousandths = values.max() < 1000 and np.allclose(values, values.round(3), 0, 1e-9)
+        in_range = values.max() < 1000 and not np.any((values > 0) & (values < 1))
+        thousandths = in_range and np.allclose(values, values.round(3), 0, 1e-9)
         raise InputError(
             f"Fractional count for {cell}. If these are estimated counts, round them with "
             f"{option('round_counts', True)}. Normalised or logged values (TPM, FPKM, CPM) are "

@@ -13,6 +13,12 @@ from countfit.table import as_table
 COUNTS = np.random.default_rng(0).poisson(30, (6, 40))
 
 
+@pytest.fixture(autouse=True)
+def _write_the_strings_of_pandas_3():
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        yield
+
+
 def cells(layout=np.asarray):
     return anndata.AnnData(
         layout(COUNTS.astype(np.float32)),

@@ -60,6 +60,9 @@ SAVED = {
     "margin": each(",{}"),
     "titles": "Counts of run 5,,,\nExported,2024-01-02\n\n" + TEXT + "\nMade by the core facility",
     "groups above": ",ctrl,ctrl,treated\n" + TEXT,
+    "distinct groups above": ",x,y,z\n" + TEXT,
+    "groups below": TEXT.replace("\n", "\ncondition,ctrl,ctrl,treated\n", 1),
+    "units below": TEXT.replace("\n", "\n,reads,reads,reads\n", 1),
     "comments": "# a, b, c, d\n#" + TEXT.replace("\n1,", "\n# checked\n1,"),
     "GEO": f'!Series_title,"x"\n!series_matrix_table_begin\n{TEXT}!series_matrix_table_end\n',
     "total row": TEXT + "Grand Total,25004,17,1201660\nMean,6251,4.25,300415",
@@ -163,6 +166,7 @@ def test_an_ambiguous_file_names_the_option(save, content, message, options, cou
         (LINES[0], "no table|empty"),
         (TEXT.replace(",4,", ",,"), "Missing count for feature '1' in sample 'b'"),
         (TEXT.replace(",4,", ",NA,"), "Missing count for feature '1' in sample 'b'"),
+        ("gene,a,b\nx,1,-\ny,2,-\nz,3,4", "sample 'b' is not a number: '-'"),
         (TEXT + "cut,5", "Missing count for feature 'cut'"),
         (TEXT + "cut", "Missing count for feature 'cut'"),
         ("x1\t\nx2\t5\nx3\t6", "Missing count for feature 'x1'"),
@@ -194,8 +198,9 @@ def test_the_limit_after_decompression(save, monkeypatch):
 
 
 @pytest.mark.parametrize("cell", ["", "2.5", "-1", "x", "1\t1"])
-def test_one_bad_cell_in_a_long_file(save, cell):
-    lines = ["gene\ta\tb"] + [f"g{i}\t{cell if i == 503 else i}\t1" for i in range(1000)]
+@pytest.mark.parametrize("one", ["1", "1.0"])
+def test_one_bad_cell_in_a_long_file(save, cell, one):
+    lines = ["gene\ta\tb"] + [f"g{i}\t{cell if i == 503 else i}\t{one}" for i in range(1000)]
     with pytest.raises(cf.InputError, match="g503"):
         cf.read_counts(save("\n".join(lines)))
 

@@ -25,7 +25,8 @@ PER_SAMPLE = {
     "g1\t900\t700.5\t1.5\t{0}.125\ng2\t800\t600.5\t2.5\t{1}.000\n",
     "{}/abundance.tsv": "target_id\tlength\teff_length\test_counts\ttpm\n"
     "g1\t900\t700.5\t{0}.3\t1.5\ng2\t800\t600.5\t{1}\t2.5\n",
-    "{}.featureCounts.txt": "# Program:featureCounts\nGeneid\tChr\tStart\tEnd\tStrand\tLength\tin.bam\n"
+    "{}.featureCounts.txt": "# Program:featureCounts\n"
+    "Geneid\tChr\tStart\tEnd\tStrand\tLength\tin.bam\n"
     "g1\t1;1\t5;50\t9;90\t+;+\t46\t{0}\ng2\tX\t5\t9\t-\t5\t{1}\n",
 }
 

@@ -21,7 +21,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 def as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
+        raise InputError(f"Expected the path of a file, but got an object of {type(path)}.")
     return Path(os.path.expanduser(path))
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,8 @@ from .sheets import Sheet
 
 # Numbers that are in order, or that add up, by chance are unlikely past these sizes.
 _FEWEST_SORTED, _SMALLEST_SUM = 10, 1000
+# Spreadsheets print a dash for zero, so it does not make a column text.
+_BLANK = numbers.MISSING | {"-", "–", "."}
 _UNNAMED = ("", "Unnamed: 0", "index")
 
 
@@ -44,10 +46,11 @@ def from_frame(
     extra = _annotation_columns(frame, side, known, sheet, options)
     if extra.all():
         raise InputError(
-            f"Found no column of counts among {ids.listing(frame.columns)}. A count table has "
-            "ids in its first column, and then one column of whole numbers per sample."
+            f"Found no column of counts beside the ids ({ids.listing(frame.index, 2)}). A count "
+            "table has a column of whole numbers for each sample, set apart by tabs, commas or "
+            f"semicolons. The other columns: {ids.listing(frame.columns) or 'none'}."
         )
-    cells = frame.iloc[:, np.flatnonzero(~extra)]
+    cells = _without(frame, np.flatnonzero(extra))
     matrix = _numbers(cells, side, options, delimiter, notices)
     rows = frame.iloc[:, np.flatnonzero(extra & (frame.columns != ""))]
     if len(rows.columns):
@@ -61,6 +64,16 @@ def from_frame(
         raw = raw.transposed()
     raw = _without_total(raw, known[:0], "feature")
     return _without_total(raw.transposed(), known, "sample").transposed()
+
+
+def _without(frame: pd.DataFrame, positions: Iterable[int]) -> pd.DataFrame:
+    """The other columns. Unlike ``drop`` and ``iloc``, deleting does not copy the counts."""
+    rest = frame.copy(deep=False)
+    rest.columns = pd.RangeIndex(frame.shape[1])
+    for position in positions:
+        del rest[position]
+    rest.columns = frame.columns[rest.columns]
+    return rest
 
 
 def _with_ids(
@@ -86,8 +99,7 @@ def _with_ids(
             position = None
     if position is not None:
         labels = ids.as_text(pd.Index(frame.iloc[:, position])).rename(frame.columns[position])
-        spent = [0, position] if _starts_with_row_numbers(frame) else [position]
-        frame = frame.iloc[:, np.delete(np.arange(frame.shape[1]), spent)]
+        frame = _without(frame, {0, position} if _starts_with_row_numbers(frame) else {position})
         frame.index = labels
     elif not ids.is_default(frame.index):
         frame.index = ids.as_text(frame.index).rename(frame.index.name)
@@ -112,7 +124,6 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
     named.sort(key=lambda j: bool(re.search("(?i)symbol|name", header[j])))
     others = [j for j in words if not names.is_position(header[j])]
     distinct = [j for j in named + others if frame.iloc[:, j].is_unique]
-    first = ids.as_text(frame.iloc[:, 0])
     if _starts_with_row_numbers(frame):
         return next((j for j in distinct if j), 0)
     if header[0] in _UNNAMED:
@@ -128,6 +139,7 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
     ):
         return distinct[0] if distinct else None
     # A file whose first column is numbers: ids such as Entrez's, or the first sample.
+    first = ids.as_text(frame.iloc[:, 0])
     stems = [re.sub(r"\d+", "", name) for name in header]
     like_a_sample = stems[0] in stems[1:] and (stems[0] != "" or not first.is_unique)
     if like_a_sample or names.is_annotation(header[0]):
@@ -142,14 +154,15 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
         return 0
     raise InputError(
         f"The first column, {header[0]!r}, holds numbers. If they are ids, say "
-        f"{ids.option('id_column', header[0])}; if they are counts, {ids.option('id_column', 'none')}."
+        f"{ids.option('id_column', header[0])}; "
+        f"if they are counts, {ids.option('id_column', 'none')}."
     )
 
 
 def _share_of_numbers(column: pd.Series) -> float:
     """Among a sample of the cells that are not missing; NaN if all are missing."""
     for part in (column.iloc[:: len(column) // 50 + 1], column):
-        if cells := [cell.strip() for cell in ids.as_text(part) if cell not in numbers.MISSING]:
+        if cells := [cell.strip() for cell in ids.as_text(part) if cell not in _BLANK]:
             return sum(map(numbers.is_number, cells)) / len(cells)
     return np.nan
 
@@ -183,7 +196,7 @@ def _side_by_names(frame: pd.DataFrame, notices: list[str]) -> str:
 def _summary_rows(labels: pd.Index, samples: pd.Index) -> np.ndarray:
     if ids.is_default(labels):
         return np.zeros(len(labels), dtype=bool)
-    summary = np.fromiter(map(names.is_summary, labels), bool, len(labels))
+    summary = np.fromiter(map(names.is_summary, labels.tolist()), bool, len(labels))
     if "no_feature" in labels[summary]:
         summary |= labels == "ambiguous"
     # Totals are at either end. Elsewhere such a name is a gene's.
@@ -230,7 +243,7 @@ def _numbers(
 ) -> np.ndarray:
     kinds = set(cells.dtypes)
     if all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in kinds):
-        return cells.sparse.to_coo()  # type: ignore[no-any-return]
+        return cells.sparse.to_coo()
     if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
         return cells.to_numpy()
     if all(kind.kind in "iuf" for kind in kinds):

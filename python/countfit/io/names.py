@@ -42,6 +42,7 @@ _is_description = _named(
 is_covariate = _named(
     f"{_TOTAL}|{_SAMPLE}{_ID}?|{_ID}|(subject|patient|batch|group|condition|treatment|rep|replicate"
     f"|lane|plate|site|plot|block){_ID}?|age|sex|bmi|ph|dose|time(point)?|day|week|year|depth"
+    "|month|passage|weight|height|temp(erature)?|salinity|lat(itude)?|long?(itude)?"
 )
 _FEATURE_ID = re.compile(r"[ACGTN]{50,}|(?i:z?otu|asv)[\W_]?\d+|ENS[A-Z]*[GT]\d{11}(\.\d+)?")
 # HTSeq's (old versions have no underscores, and R puts an X before them) and STAR's.
@@ -62,4 +63,4 @@ def is_feature_id(name: str) -> bool:
 
 def is_summary(name: str) -> bool:
     """Whether this is a row in which a counting tool tallies the reads that it did not assign."""
-    return bool(_SUMMARY.fullmatch(name))
+    return "_" in name and bool(_SUMMARY.fullmatch(name))

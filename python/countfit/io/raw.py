@@ -110,6 +110,8 @@ def _with_metadata(raw: Raw, sheet: Sheet, options: Options) -> Raw:
         raw.notices.append(f"Left out samples without metadata: {ids.listing(samples[~keep])}.")
         raw, samples = raw.with_samples(keep), samples[keep]
     advice = _advice(samples, key.labels)
+    if sheet.frame.columns.isin(samples[~samples.isin(key.labels)]).any():
+        advice = " Its header holds sample ids: it needs a header, then one row per sample."
     given = sheet.typed(joined(sheet.indexed(key), samples, raw.notices, advice))
     own = raw.samples.drop(columns=given.columns, errors="ignore").set_axis(samples)
     return replace(
@@ -132,7 +134,10 @@ def _respelled(samples: pd.Index, known: pd.Index, notices: list[str]) -> pd.Ind
 def _advice(samples: pd.Index, known: pd.Index) -> str:
     advice = ""
     if _near_pairs(samples, known):
-        advice += f" To accept ids that differ only in spelling, say {ids.option('match_near_ids', True)}."
+        advice += f" To accept such spellings, say {ids.option('match_near_ids', True)}."
     if samples.isin(known).any():
-        advice += f" To leave these out, say {ids.option('drop_unmatched', True)}."
+        advice += (
+            f" To leave these out, say {ids.option('drop_unmatched', True)}; "
+            f"for one that is no sample, {ids.option('annotation_columns', 'NAME')}."
+        )
     return advice

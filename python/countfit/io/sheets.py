@@ -86,6 +86,8 @@ def as_sheet(
     """A Sheet from a DataFrame, a Series, a dict of columns or a path."""
     if metadata is None:
         return None
+    if hasattr(metadata, "to_pandas"):  # Polars, Arrow
+        metadata = metadata.to_pandas()
     if not isinstance(metadata, pd.DataFrame | pd.Series | dict):
         return _read(metadata, worksheet, decimal, "metadata_sheet")
     try:

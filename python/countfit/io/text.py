@@ -2,8 +2,11 @@
 
 import csv
 import functools
+import io
 import itertools
 import re
+import warnings
+
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +23,8 @@ _COMMENT = ("#", "!", '"#', '"!', "```")  # "!" is GEO's
 NO_TABLE = "There is no table in it: found no header with rows below it."
 # The layout is judged from this many lines, spread over the file.
 _SAMPLE_LINES = 40
+# pandas 3 never copies here, and has dropped the keyword.
+_NO_COPY = {"copy": False} if pd.__version__.startswith("2.") else {}
 GCT_VERSION = re.compile(r"\W*#1\.[23]\W*$")
 
 
@@ -79,28 +84,45 @@ class Delimited:
         numbers = set().union(*itertools.compress(columns, numeric))
         if not is_plain(numbers) or any(f'{self.delimiter} "' in line for line in sample):
             return self.text_frame()
-        kind = np.int64 if all(map(str.isdigit, numbers)) else np.float64
-        runs = [(key, len(list(run))) for key, run in itertools.groupby(numeric)]
-        layout = np.dtype([("", kind if key else object, (length,)) for key, length in runs])
         try:
-            records = np.loadtxt(
-                self.lines, layout, comments=None, delimiter=self.delimiter, quotechar='"', ndmin=1
-            )
+            frame = self._parsed(numeric, "".join(numbers))
         except ValueError:  # a cell or row unlike the sample
             return self.text_frame()
-        blocks = [pd.DataFrame(records[field], copy=False) for field in layout.names or ()]
-        frame = pd.concat(
-            [b.map(str.strip) if b.dtypes[0].kind == "O" else b for b in blocks], axis=1
-        )
-        if len(frame) != len(self.lines) or (frame.iloc[:, width:] != "").any(axis=None):
+        if frame.shape != (len(self.lines), len(numeric)):
             return self.text_frame()
-        frame = frame.iloc[:, :width]
+        for j in np.flatnonzero(np.logical_not(numeric)):
+            frame[j] = pd.Series(list(map(str.strip, frame[j].tolist())), dtype=object)
+            if j >= width and any(frame.pop(j)):
+                return self.text_frame()
         frame.columns = pd.Index(self.header, dtype=object)
         return frame
 
+    def _parsed(self, numeric: list[bool], digits: str) -> pd.DataFrame:
+        """NumPy is the faster on integers, and exact on 1.300000000000000000e+03."""
+        if self.delimiter and "." in digits and "e+" not in digits.lower():
+            return pd.read_csv(
+                io.BytesIO("\n".join(self.lines).encode()),
+                sep=self.delimiter,
+                header=None,
+                dtype={j: float if number else object for j, number in enumerate(numeric)},
+                na_filter=False,
+            )
+        kind = np.int64 if digits.isdigit() else np.float64
+        runs = [(number, len(list(run))) for number, run in itertools.groupby(numeric)]
+        layout = np.dtype([("", kind if number else object, (n,)) for number, n in runs])
+        with warnings.catch_warnings():
+            # Before NumPy 2.3, a fraction among integers is cut short with only this warning.
+            warnings.simplefilter("error", DeprecationWarning)
+            records = np.loadtxt(
+                self.lines, layout, comments=None, delimiter=self.delimiter, quotechar='"', ndmin=1
+            )
+        blocks = [records[field] for field in layout.names or ()]
+        frames = [pd.DataFrame(block, dtype=block.dtype, copy=False) for block in blocks]
+        return pd.concat(frames, axis=1, ignore_index=True, **_NO_COPY)
+
 
 def split(text: str, *, counts: bool) -> Delimited:
-    """Find the table in ``text``; its first row is the header. A table of ``counts`` has numbers."""
+    """Find the table in ``text``, taking its first row as the header. ``counts`` have numbers."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = [line for line in text.split("\n") if line.lstrip(' \t,;|"\xa0\x1a')]
@@ -166,7 +188,8 @@ def _trimmed(line: str, delimiter: str | None) -> list[str]:
 
 
 def _sample(lines: list[str]) -> list[str]:
-    plain = [line for line in lines if not line.startswith(_COMMENT)] or lines
+    spread = lines[:: len(lines) // (25 * _SAMPLE_LINES) + 1]
+    plain = [line for line in spread if not line.startswith(_COMMENT)] or spread
     return plain[:: len(plain) // _SAMPLE_LINES + 1]
 
 
@@ -233,7 +256,7 @@ def _is_title(row: list[str], following: list[str], width: int, numeric: bool) -
     # A row of groups above the samples' names, or a title that happens to hold the separator.
     distinct = len(set(following)) == len(following) >= width
     repeats = len(set(row)) < len(row)
-    named = names.is_id(corner) and not names.is_id(row[0]) and bool(row[0])
+    named = names.is_id(corner) and not names.is_id(row[0])
     return (
         numeric
         and header_follows
@@ -256,15 +279,14 @@ def _body(table: Delimited, lines: list[str], header: str, width: int, counts: b
         return len(cells) < width and " " in "".join(cells[:1]) and (counts or len(cells) == 1)
 
     repeated = None if _has_numbers(table.header) else header
-    lines = [line for line in lines if line != repeated and not is_comment(line)]
-    if (
-        counts
-        and lines
-        and not table.first_cell(lines[0])
-        and not _has_numbers(table.cells(lines[0]))
-    ):
-        units = " ".join(table.cells(lines.pop(0))).strip()
-        table.notices.append(f"Left out a second row of headings: {listing([units])}.")
+    lines = [
+        line for line in lines if line != repeated and not (line[0] in '#!"`' and is_comment(line))
+    ]
+    second = table.cells(lines[0]) if lines else [""]
+    heading = not second[0] or names.is_id(second[0]) or names.is_covariate(second[0])
+    if counts and heading and lines and not _has_numbers(second):
+        table.notices.append(f"Left out a second row of headings: {listing(second, 3)}.")
+        del lines[0]
     notes: list[str] = []
     while lines and is_note(lines[-1]):
         notes.insert(0, " ".join(table.cells(lines.pop())))

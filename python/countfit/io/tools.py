@@ -1,4 +1,4 @@
-"""Count tables in text, with the layouts of particular tools: GCT, mothur, STAR, RSEM and others."""
+"""Count tables in text, and the layouts of particular tools: GCT, mothur, STAR, RSEM and so on."""
 
 import re
 import unicodedata
@@ -137,8 +137,8 @@ def _strand(frame: pd.DataFrame, columns: tuple[str, ...], options: Options) -> 
     shown = ", ".join(f"{s} {total:,.0f}" for s, total in zip(STRANDS, totals, strict=True))
     raise InputError(
         f"STAR counts one sample in three ways (reads: {shown}). Choose the one that suits the "
-        f'library with {ids.option("strand", "unstranded")}, "forward" or "reverse". If forward and '
-        "reverse are alike, the library is unstranded; otherwise take the larger."
+        f'library with {ids.option("strand", "unstranded")}, "forward" or "reverse". '
+        "If forward and reverse are alike, the library is unstranded; otherwise take the larger."
     )
 
 
