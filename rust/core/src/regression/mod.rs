@@ -78,7 +78,7 @@ pub fn resample(
     models.validate(layout)?;
     require(models.keys.len() == 1, "a regression has one model")?;
     let ((rates, phi), n) = (models.get(0), layout.n_samples());
-    let first = numbers.start / LANES;
+    let (first, typical_phi) = (numbers.start / LANES, phi[phi.len() / 2]);
     let blocks = dispatch!(Level::new(), simd => {
         let splats = |values: &[f64]| values.iter().map(|&x| splat(simd, x)).collect::<Vec<_>>();
         let truth = (splats(rates), splats(phi));
@@ -89,7 +89,7 @@ pub fn resample(
                 let block = first + i;
                 let mut noise = Noise::new(seed, &[models.keys[0], block as u64]);
                 draw_batch(simd, &mut own.batch, (&truth.0, &truth.1), &mut noise);
-                let converged = own.fit(simd, Some((rates, phi[0])));
+                let converged = own.fit(simd, Some((rates, typical_phi)));
                 let failed = lanes_of(!converged).filter(|k| numbers.contains(&(block * LANES + k)));
                 let mut rows = vec![0.; LANES * n];
                 scatter(&own.residuals, &mut rows);
@@ -138,8 +138,7 @@ impl<'a, S: Simd> Regression<'a, S> {
             _ if adjusted => Dispersion::Apl,
             _ => Dispersion::Ml,
         };
-        // Which maximum NBP finds depends on its start, so its resamples start as the data did.
-        let mut converged = match truth.filter(|_| model != Model::Nbp) {
+        let mut converged = match truth {
             Some((rates, phi)) => {
                 self.fitter.start_at(rates, phi);
                 self.fitter.fit(simd, batch, dispersion, RESAMPLE_TOLERANCE)

@@ -12,8 +12,13 @@ use crate::lanes::*;
 /// With few observations the likelihood often rises for ever as all the dispersion moves to the
 /// largest or the smallest mean. This bound allows variances from `μ + a/μ²` to `μ + aμ⁶`.
 pub const MAX_POWER: f64 = 4.;
-/// The likelihood can peak near NB2, and where either end of the means holds the dispersion.
-const STARTING_POWERS: [f64; 3] = [0., -2., 1.5];
+/// Where the data say little about the dispersion, the likelihood has other peaks than the one that
+/// NB2 leads to: those at which either end of the means holds all of it.
+const OTHER_POWERS: [f64; 4] = [-1.2, 1., -3., 3.];
+/// Those are not looked for from this much information on the power: a standard error of 0.7.
+const ENOUGH_INFORMATION: f64 = 2.;
+/// The same for the level, as a number of overdispersed counts beyond the design's columns.
+const ENOUGH_COUNTS: f64 = 5.;
 
 pub struct Nbp<'a, S: Simd> {
     ascent: Ascent<'a, S>,
@@ -58,9 +63,11 @@ impl<'a, S: Simd> Nbp<'a, S> {
             equations: &mut self.equations,
         };
         let mut start = best.clone();
-        for power in STARTING_POWERS {
+        best = self.ascent.climb(simd, &mut surface, best, active);
+        let doubtful = active & !(best.converged & surface.is_well_determined(simd, &best));
+        for power in OTHER_POWERS {
             start.parameters[1] = splat(simd, power);
-            let top = self.ascent.climb(simd, &mut surface, start.clone(), active);
+            let top = self.ascent.climb(simd, &mut surface, start.clone(), doubtful);
             best.adopt(top.height.simd_gt(best.height + 1e-7), &top);
         }
         if adjusted {
@@ -132,6 +139,20 @@ impl<S: Simd> Likelihoods<'_, '_, S> {
             add(&mut terms, offset, score, curvature);
         }
         terms
+    }
+
+    /// A count holds about `p² / 2` of information on its log dispersion.
+    #[simd]
+    fn is_well_determined(&self, simd: S, at: &Point<S>) -> Mask<S> {
+        let mut information = Terms::new(simd);
+        for cell in 0..at.log_rates.len() {
+            let Cell { rate, offset, phi, .. } = self.cell(at, cell, at.parameters);
+            let squares = CellSums::of(self.batch.cell(cell), rate, phi).squares;
+            add(&mut information, offset, splat(simd, 0.), 0.5 * phi * phi * squares);
+        }
+        let Terms { curvature: [level, power], cross, .. } = information;
+        (2. * level).simd_gt(ENOUGH_COUNTS + self.batch.layout.n_columns() as f64)
+            & (power - cross * cross / level).simd_gt(ENOUGH_INFORMATION)
     }
 
     /// Subtracts half the log-determinant of the information. Its curvature is approximate.
