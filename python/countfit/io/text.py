@@ -6,7 +6,6 @@ import io
 import itertools
 import re
 import warnings
-
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
