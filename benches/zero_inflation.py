@@ -1,11 +1,13 @@
 """Times `zero_inflation_test` beside pscl's `zeroinfl`, in CPU time on one thread.
 
-Ours is the whole default call: the NB and the ZINB fit, and the control table. pscl's is the ZINB
-fit alone. Both are per tested feature.
+pscl's time is for the ZINB fit alone, and ours for the whole call, both per tested feature.
+``ratio`` is for the same test (``calibrate=False``), and ``ratio_calibrated`` for the default,
+which also simulates and tests control tables.
 """
 
 from __future__ import annotations
 
+import os
 import subprocess
 import tempfile
 import time
@@ -17,7 +19,9 @@ import pandas as pd
 import countfit as cf
 from countfit.study import Study, prepare
 
-PEER = Path(__file__).resolve().parent.parent / "tests/oracles/zero_inflation/peer.R"
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("COUNTFIT_SHARED", ROOT.parent / "shared"))
+PEER = ROOT / "tests/oracles/zero_inflation/peer.R"
 RUN_PEER = """
 source(commandArgs(TRUE)[1]); loadNamespace("pscl")
 read <- function(name) as.matrix(read.table(name))
@@ -31,6 +35,7 @@ CASES = {
     "500 samples": {"n_features": 2500, "n_samples": 500, "mean": (1, 30)},
     "500 samples, sparse": {"n_features": 2500, "n_samples": 500, "mean": (0.03, 0.3)},
 }
+PUBLIC = {"ngp_nutlin": "~ treatment", "vandeputte_crohn": "~ status", "kostic_crc": "~ tissue"}
 
 
 def pscl(study: Study, features: np.ndarray) -> pd.DataFrame:
@@ -49,16 +54,21 @@ def pscl(study: Study, features: np.ndarray) -> pd.DataFrame:
 
 def measure(table: cf.CountTable, design: str, n_peer: int = 40) -> dict[str, float]:
     """Microseconds for each tested feature, ours and pscl's, and their ratio."""
-    times = []
-    for _ in range(2):
+    options, times = {"rng": 0, "threads": 1, "progress": False}, {}
+    for calibrate in (False, True, False):  # the first call pays for the imports
         start = time.process_time()
-        result = cf.zero_inflation_test(table, design, rng=0, threads=1, progress=False)
-        times.append(time.process_time() - start)
+        result = cf.zero_inflation_test(table, design, calibrate=calibrate, **options)
+        times[calibrate] = time.process_time() - start
     tested = np.flatnonzero(result.features["status"] == "ok")
     chosen = np.random.default_rng(0).permutation(tested)[:n_peer]
-    ours = min(times) / len(tested)
+    ours, calibrated = times[False] / len(tested), times[True] / len(tested)
     theirs = pscl(prepare(table, design, {}), chosen)["seconds"][0]
-    return {"countfit_us": ours * 1e6, "pscl_us": theirs * 1e6, "ratio": theirs / ours}
+    return {
+        "countfit_us": ours * 1e6,
+        "pscl_us": theirs * 1e6,
+        "ratio": theirs / ours,
+        "ratio_calibrated": theirs / calibrated,
+    }
 
 
 def run() -> pd.DataFrame:
@@ -70,6 +80,10 @@ def run() -> pd.DataFrame:
     table = cf.simulate(**CASES["50 samples"], **shared)
     table.metadata[["age", "dose", "rin"]] = np.random.default_rng(0).normal(size=(50, 3))
     rows["50 samples, 3 covariates"] = measure(table, "~ condition + age + dose + rin")
+    for name, design in PUBLIC.items():
+        if (folder := SHARED / "data" / name).is_dir():
+            table = cf.read_counts(folder / "counts.tsv.gz", metadata=folder / "samples.tsv")
+            rows[name] = measure(table, design)
     return pd.DataFrame(rows).T
 
 

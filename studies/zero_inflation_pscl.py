@@ -5,7 +5,6 @@ Usage: python studies/zero_inflation_pscl.py [features for each table]
 
 from __future__ import annotations
 
-import os
 import sys
 from pathlib import Path
 
@@ -17,9 +16,9 @@ from countfit.study import Study, prepare
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "benches"))
-from zero_inflation import pscl  # noqa: E402
+from zero_inflation import SHARED, pscl  # noqa: E402
 
-DATA = Path(os.environ.get("COUNTFIT_SHARED", ROOT.parent / "shared")) / "data"
+DATA = SHARED / "data"
 TOLERANCE = 1e-4
 # `log_depth` stands in for a continuous covariate.
 CASES = [

@@ -20,6 +20,9 @@ from .values import is_sparse
 
 # Below this q-value a feature counts as poorly fit, or as zero-inflated.
 DISCOVERY_Q = 0.1
+# With few samples the statistic's null distribution depends much on the fit, which calls for more
+# strata. Control tables are cheap there, and hold this many samples between them.
+CONTROL_SAMPLES = 24
 # Keeps Fisher's statistic finite where χ² underflows.
 SMALLEST_PVALUE = 1e-300
 
@@ -73,12 +76,13 @@ def zero_inflation_test(
     study = prepare(data, design, options)
     poorly_fit = _poorly_fit(study, smooth)
     (found,) = _fit([study], "zero-inflation test")
-    pvalues, n_control = _spread(study, found), None
+    (pvalues, traits), n_control = _tested(study, found), None
     if study.calibrate and len(pvalues):
-        controls = control_tables(study, copies_needed(study, len(pvalues)))
+        copies = max(copies_needed(study, len(pvalues)), CONTROL_SAMPLES // len(study.size_factors))
+        controls = control_tables(study, copies)
         fits = _fit(controls, "zero-inflation test of the control")
-        control = np.concatenate([_spread(*pair) for pair in zip(controls, fits, strict=True)])
-        pvalues, n_control = Calibration(control)(pvalues), len(control)
+        control = Calibration(*map(np.concatenate, zip(*map(_tested, controls, fits), strict=True)))
+        pvalues, n_control = control(pvalues, traits), len(control.control)
     fields = conclude(study, _features(study, found), pvalues, n_control)
 
     n_inflated = fields["fraction_misfit"] * len(pvalues) if len(pvalues) else 0
@@ -146,11 +150,16 @@ def _raw(gain: np.ndarray) -> np.ndarray:
     return np.where(gain == 0, 1, np.maximum(erfc(np.sqrt(gain)) / 2, SMALLEST_PVALUE))
 
 
-def _spread(study: Study, found: np.ndarray) -> np.ndarray:
-    """The tested features' p-values, with the mass at a statistic of 0 spread from ½ to 1."""
+def _tested(study: Study, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tested features' p-values, with the mass at a statistic of 0 spread from ½ to 1, and the
+    traits of their NB fits on which the size of that mass depends."""
     places = np.random.default_rng(study.seed_for("zero inflation")).uniform(0.5, 1, len(found))
     pvalues = np.where(found[:, GAIN] == 0, places, _raw(found[:, GAIN]))
-    return pvalues[found[:, CONVERGED] == 1]
+    traits = np.column_stack(
+        [found[:, [EXPECTED_ZEROS, PHI]], study.totals, found[:, LIVE].round()]
+    )
+    tested = found[:, CONVERGED] == 1
+    return pvalues[tested], traits[tested]
 
 
 def _features(study: Study, found: np.ndarray) -> pd.DataFrame:
