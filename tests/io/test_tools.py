@@ -78,6 +78,7 @@ def test_only_estimated_counts_are_rounded_unasked(tmp_path):
         "label\tGroup\tnumOtus\tg1\tg2\n0.03\twt\t2\t5\t1200\t\n0.03\tko\t2\t0\t7\t\n",
         "Representative_Sequence\ttotal\twt\tko\ng1\t5\t5\t0\ng2\t1207\t1200\t7\n",
         "chr\tstart\tend\tname\twt\tko\n1\t10\t20\tg1\t5\t0\n1\t30\t40\tg2\t1200\t7\n",
+        "taxonomy\twt\tko\t#OTU ID\nk__A\t5\t0\tg1\nk__A\t1200\t7\tg2\n",
         "#OTU ID\twt\tko\ttaxonomy\ng1\t5.0\t0.0\tk__A; p__B\ng2\t1200.0\t7.0\t\n",
     ],
 )

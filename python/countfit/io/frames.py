@@ -128,7 +128,7 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
         return next((j for j in distinct if j), 0)
     if header[0] in _UNNAMED:
         return 0
-    if 0 in others and 0 not in named:
+    if 0 in others and 0 not in named and (0 in distinct or not named):
         return 0
     if named or (0 in words and not distinct):
         return distinct[0] if distinct and distinct[0] in named else [*named, 0][0]

@@ -44,7 +44,7 @@ is_covariate = _named(
     f"|lane|plate|site|plot|block){_ID}?|age|sex|bmi|ph|dose|time(point)?|day|week|year|depth"
     "|month|passage|weight|height|temp(erature)?|salinity|lat(itude)?|long?(itude)?"
 )
-_FEATURE_ID = re.compile(r"[ACGTN]{50,}|(?i:z?otu|asv)[\W_]?\d+|ENS[A-Z]*[GT]\d{11}(\.\d+)?")
+_FEATURE_ID = re.compile(r"(?i:[ACGTN]{50,})|(?i:z?otu|asv)[\W_]?\d+|ENS[A-Z]*[GT]\d{11}(\.\d+)?")
 # HTSeq's (old versions have no underscores, and R puts an X before them) and STAR's.
 _SUMMARY = re.compile(
     r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous.*"

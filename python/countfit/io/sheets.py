@@ -135,10 +135,11 @@ def _read(path: Any, worksheet: str | int | None, decimal: str | None, option_na
         cells = table.text_frame()
         cells = cells.loc[:, (cells.columns != "") | (cells != "").any().to_numpy()]
         ids.checked(cells.columns[cells.columns != ""], "column")
-        first = cells.iloc[:, 0]
-        categorical = cells.columns[(cells[first == "#q2:types"] == "categorical").any()]
+        types = (cells == "#q2:types").any(axis=1)
+        categorical = cells.columns[(cells[types] == "categorical").any()]
         # A row can be commented out, but "#3" is an id and "#DIV/0!" a spreadsheet's error.
-        cells = cells[~first.str.match(r"#(?!\d|N/A$|[A-Z/0]+[!?]$)")].reset_index(drop=True)
+        comments = cells.iloc[:, 0].str.match(r"#(?!\d|N/A$|[A-Z/0]+[!?]$)")
+        cells = cells[~(types | comments)].reset_index(drop=True)
         if cells.empty:
             raise InputError(text.NO_TABLE)
     notices = [f"{path.name}: {notice}" for notice in [remark, *table.notices] if notice]

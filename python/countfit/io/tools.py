@@ -29,7 +29,11 @@ def from_text(content: str, path: Path, sheet: Sheet | None, options: Options) -
     """The counts in delimited text."""
     table = text.split(content, counts=True)
     estimated = False
-    if [name.lower() for name in table.header[:3]] == ["label", "group", "numotus"]:
+    if [name.lower().replace(" ", "") for name in table.header[:3]] == [
+        "label",
+        "group",
+        "numotus",
+    ]:
         options = _mothur(table, options)
     options = _gct(table, options)
     headerless = _name_columns(table, sheet, options)
