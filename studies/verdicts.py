@@ -84,7 +84,9 @@ def public(args: argparse.Namespace) -> None:
     rows = {}
     for name in args.only or DESIGNS:
         data, start = read(args.folder, name), time.process_time()
-        report = cf.check(data, DESIGNS[name], dispersion_models=args.whole, rng=0, threads=args.threads)
+        report = cf.check(
+            data, DESIGNS[name], dispersion_models=args.whole, rng=0, threads=args.threads
+        )
         rows[name] = {
             "verdict": report.verdict,
             "poorly fit": f"{report.smooth.fraction_misfit:.0%}",

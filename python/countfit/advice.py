@@ -13,14 +13,15 @@ from .errors import InputError
 from .findings import TEST_LABELS
 from .rank import depth_notice, plan_test
 from .study import Study
-from .verdict import NB_TESTS, Evidence, p_equals
+from .verdict import MEASURES, NB_TESTS, Evidence, Measure, p_equals
 
 # A rank test is of use if Benjamini-Hochberg at 5% would find perfectly separated features that
 # are this share of the table. That takes eight against eight.
 SHARE_TO_FIND = 0.01
 _SAMPLES_WITHOUT_GROUPS = 16
-# A test that rejects this often at 1% on perfect data deserves a warning of its own.
-_LIBERAL = 0.02
+# A test with twice the nominal false positives, or false discoveries in a quarter of the mock
+# comparisons, deserves a warning even if it does the same on perfect data.
+_LIBERAL = dict(zip(MEASURES, [0.02, 0.2, 0.25], strict=True))
 _MUCH = 0.1
 _TOOLS = dict(zip(NB_TESTS, ["plain NB regression", "edgeR", "DESeq2"], strict=True))
 _RANK = TEST_LABELS["rank"]
@@ -151,6 +152,10 @@ class Advice:
             f"In {mock.shuffles.shape[1]} comparisons of random groups{subset}, 1% of p-values "
             "should be below 0.01. The shares were, with those of simulated NB data in brackets: "
             f"{', '.join(shares)}."
+        ) + "".join(
+            f" The {test} test had {self.evidence.against_control(test, measure)}."
+            for test in self.evidence.harmed_tests
+            if (measure := self.evidence.harmed(test)[0]) is not MEASURES[0]
         )
 
     def _power(self) -> str:
@@ -208,7 +213,9 @@ class Advice:
 
     def _if_harmful(self) -> list[str]:
         evidence = self.evidence
-        steps = [f"Do not rely on p-values from {_tools(evidence.harmed_tests)} for this table."]
+        steps = [
+            f"Do not rely on p-values from {_tools(evidence.harmed_tests, 'or')} for this table."
+        ]
         if self.rank_test_usable:
             steps.insert(0, f"Use a rank test, which held its level here: {self._rank[1]}.")
         else:
@@ -217,9 +224,9 @@ class Advice:
                 f"A rank test is no way out: {why}. Plot the counts of every hit, distrust those "
                 "that rest on one or two samples, and confirm the rest on new samples."
             )
-        if sound := [test for test in NB_TESTS[1:] if not evidence.inflated(test)]:
-            steps.append(f"The {_and(sound)} test was not misled, so {_tools(sound)} may be used.")
-        elif TEST_LABELS["deseq2"] in evidence.harmed_tests:
+        if self._sound:
+            steps.append(f"You may use {_tools(self._sound, 'or')}: no excess showed there.")
+        if TEST_LABELS["deseq2"] in evidence.harmed_tests:
             steps.append(
                 "DESeq2 itself also filters or replaces outliers, which can remove part of the "
                 "excess. To measure your own pipeline, pass it to `cf.mock_comparison` as a test."
@@ -228,15 +235,15 @@ class Advice:
 
     def _if_harmless(self) -> list[str]:
         return [
-            "Go on with edgeR or DESeq2.",
+            f"Go on with {self._preferred}.",
             "Before you report a hit that is among the poorly fit features (q < 0.1 here), plot "
             "its counts: it may rest on a few samples.",
         ]
 
     def _if_fitting(self) -> list[str]:
         return [
-            "Go on with edgeR or DESeq2. Passing does not prove the model, but nothing here speaks "
-            "against it."
+            f"Go on with {self._preferred}. Passing does not prove the model, but nothing here "
+            "speaks against it."
         ]
 
     def _if_inconclusive(self) -> list[str]:
@@ -244,11 +251,11 @@ class Advice:
         if evidence.misfit and evidence.enough_samples and evidence.doubtful_tests:
             steps = [
                 f"The excess for {_tools(evidence.doubtful_tests)} is large enough to matter but "
-                "within chance. More shuffles may settle it: `n_shuffles=500`."
+                "within chance. More shuffles (`n_shuffles`) may settle it."
             ]
         else:
             steps = [
-                "Go on with edgeR or DESeq2, knowing that this table cannot vouch for their model. "
+                f"Go on with {self._preferred}, knowing that this table cannot vouch for the NB. "
                 "Plot the counts of the hits that you report."
             ]
         if self.rank_test_usable:
@@ -257,26 +264,35 @@ class Advice:
             steps.append(f"Do not switch to a rank test: {self._rank[1]}.")
         return steps
 
+    def _too_many(self, test: str) -> list[Measure]:
+        """The measures in which a test makes too many false positives, whatever the cause."""
+        if not self.evidence.enough_samples:
+            return []
+        return [m for m, bar in _LIBERAL.items() if self.evidence.figure(test, "real", m) > bar]
+
+    @property
+    def _sound(self) -> list[str]:
+        return [t for t in NB_TESTS[1:] if not (self.evidence.inflated(t) or self._too_many(t))]
+
+    @property
+    def _preferred(self) -> str:
+        return _tools(self._sound) if len(self._sound) == 1 else "edgeR or DESeq2"
+
     def _liberal(self) -> list[str]:
-        mock = self.evidence.mock
-        if mock is None or not self.evidence.enough_samples:
-            return []
-        control = mock.excess.loc[NB_TESTS, "control"].drop(self.evidence.harmed_tests)
-        liberal = control[control > _LIBERAL]
-        if liberal.empty:
-            return []
         return [
-            f"Even on perfect NB data of this size, expect up to {liberal.max():.1%} of p-values "
-            f"below 0.01 from {_tools(list(liberal.index))}. That is not owed to misfit."
+            f"Allow for false positives from {_TOOLS[test]} that are not owed to misfit alone: the "
+            f"{test} test had {self.evidence.against_control(test, measures[0])}."
+            for test in NB_TESTS[1:]
+            if not self.evidence.inflated(test) and (measures := self._too_many(test))
         ]
 
 
-def _tools(tests: list[str]) -> str:
-    return _and([_TOOLS[test] for test in [*NB_TESTS[1:], NB_TESTS[0]] if test in tests])
+def _tools(tests: list[str], word: str = "and") -> str:
+    return _and([_TOOLS[test] for test in [*NB_TESTS[1:], NB_TESTS[0]] if test in tests], word)
 
 
-def _and(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def _and(items: list[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _percent(share: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -21,6 +22,7 @@ from .subsets import affordable, residual_df
 from .verdict import Evidence
 from .zeros import zero_inflation_test
 
+_SHUFFLES = (50, 200)
 # What the comparison of dispersion models may take: counts, and resamples times samples.
 _DISPERSION_COUNTS, _DISPERSION_DRAWS = 100_000, 4000
 
@@ -29,7 +31,7 @@ def check(
     data: Any,
     design: Any = None,
     *,
-    n_shuffles: int = 50,
+    n_shuffles: int | None = None,
     max_dispersion: float | None = None,
     dispersion_models: bool = True,
     **options: Unpack[Options],
@@ -39,23 +41,20 @@ def check(
     Runs `smooth_test` on every feature, then the mock comparisons, the power analysis, the
     sample diagnostics, the zero-inflation test and the comparison of dispersion models. In a large
     table those take a random subset of the features, and their settings say how many.
+    By default there are 50 mock comparisons, or 200 where 50 leave the verdict in doubt.
     The verdict does not rest on the dispersion models, and `dispersion_models=False` skips them.
     """
     study = prepare(data, design, options)
-    n_shuffles = mock.checked_shuffles(n_shuffles)
+    rounds = _SHUFFLES if n_shuffles is None else (mock.checked_shuffles(n_shuffles),)
     smooth = smooth_test(study, max_dispersion=max_dispersion)
     tested = np.flatnonzero(smooth.features["status"] == "ok")
-    mocks = power = None
-    if not mock.obstacle(study):
-        chosen = mock.choose_features(study)
-        mocks = mock.compare(
-            study, chosen, mock.groups_of(smooth.features.iloc[chosen]), n_shuffles
-        )
+    power = None
     if len(tested):
-        power = estimate_power(
-            study, tested, len(tested), smooth.settings["max_dispersion"] or np.inf
-        )
-    evidence = Evidence(smooth, mocks, power, residual_df(study))
+        limit = smooth.settings["max_dispersion"] or np.inf
+        power = estimate_power(study, tested, len(tested), limit)
+    evidence = Evidence(smooth, None, power, residual_df(study))
+    if not mock.obstacle(study):
+        evidence = _with_mocks(study, evidence, rounds)
 
     samples = rate_samples(study)
     flagged = samples["flagged"].to_numpy()
@@ -73,7 +72,10 @@ def check(
     directions = misfit.count_directions(features["direction"].to_numpy())
     advice = Advice(study, evidence, set_aside, directions, samples)
     return CheckReport(
-        settings=study.settings(n_shuffles=n_shuffles, **_own(smooth, "order", "max_dispersion")),
+        settings=study.settings(
+            n_shuffles=evidence.mock.shuffles.shape[1] if evidence.mock else 0,
+            **_own(smooth, "order", "max_dispersion"),
+        ),
         verdict=evidence.verdict,
         headline=advice.headline(),
         reasons=advice.reasons(),
@@ -98,7 +100,7 @@ def check(
         smooth=smooth,
         zero_inflation=zeros,
         dispersion=_dispersion(study) if dispersion_models else None,
-        mock=mocks,
+        mock=evidence.mock,
         samples=samples,
         power=power,
         profile=misfit.profile(features),
@@ -107,6 +109,17 @@ def check(
         worst=misfit.worst_features(study, features),
         features=features,
     )
+
+
+def _with_mocks(study: Study, evidence: Evidence, rounds: tuple[int, ...]) -> Evidence:
+    """Goes on to more shuffles while the verdict hangs on an excess that may be chance."""
+    chosen = mock.choose_features(study)
+    groups = mock.groups_of(evidence.smooth.features.iloc[chosen])
+    for n_shuffles in rounds:
+        evidence = replace(evidence, mock=mock.compare(study, chosen, groups, n_shuffles))
+        if evidence.harmed_tests or not (evidence.doubtful_tests and evidence.enough_samples):
+            break
+    return evidence
 
 
 def _own(result: TableTest, *names: str) -> dict[str, Any]:

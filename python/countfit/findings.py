@@ -68,7 +68,8 @@ class MockComparison(Result):
     excess: pd.DataFrame
     """By test, the shares of p < 0.01: ``real``, ``control``, their difference ``excess``, its
     ``standard_error`` and one-sided ``pvalue``, and ``ratio``: real over the larger of control
-    and 0.01."""
+    and the nominal 0.01. The same with the suffix ``_0.1`` for the shares of p < 0.1, and with
+    ``_discovery`` for the shares of shuffles with a false discovery (nominal 0.05)."""
     shuffles: pd.DataFrame
     """The made-up group (0 or 1) of each sample (rows) in each shuffle (columns)."""
     groups: pd.Series

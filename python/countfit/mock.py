@@ -283,16 +283,29 @@ def _standard_error(values: np.ndarray) -> float:
 
 
 def _excess(pvalues: np.ndarray, null: np.ndarray) -> dict[str, float]:
+    """The table against its control, in the three measures of false positives."""
+    found = {}
+    for suffix, level in (("", 0.01), ("_0.1", 0.1)):
+        # Every shuffle sees the same counts, so a feature that is unlucky once is so throughout.
+        # That part of the error is what the features' rates vary beyond their binomial noise.
+        rates = (pvalues < level).mean(axis=1)
+        lasting = max(rates.var() - np.mean(rates * (1 - rates)) / (pvalues.shape[1] - 1), 0)
+        shares = _share_below(pvalues, level), _share_below(null, level)
+        found[suffix] = _difference(*shares, level, len(rates), lasting / len(rates))
+    real, control = (_shares(part)["discoveries"] > 0 for part in (pvalues, null))
+    found["_discovery"] = _difference(1.0 * real, 1.0 * control, FALSE_DISCOVERY_RATE, 1, 0)
+    return {name + suffix: x for suffix, row in found.items() for name, x in row.items()}
+
+
+def _difference(
+    real: np.ndarray, control: np.ndarray, nominal: float, n_trials: int, lasting: float
+) -> dict[str, float]:
+    """Compares two shares of `n_trials` in each shuffle. `lasting` is a variance they all share."""
     from scipy.special import stdtr
 
-    level = LEVELS[-1]
-    real, control = _share_below(pvalues, level), _share_below(null, level)
-    # Every shuffle sees the same counts, so a feature that is unlucky once is unlucky throughout.
-    # That part of the error is what the features' rates vary beyond their binomial noise.
-    rates = (pvalues < level).mean(axis=1)
-    lasting = max(rates.var() - np.mean(rates * (1 - rates)) / (len(real) - 1), 0) / len(rates)
-    # A few shuffles of a few features can agree by luck, but no table beats independent features.
-    binomial = max(real.mean() + control.mean(), level) * (1 - level) / pvalues.size
+    # A few shuffles can agree by luck, but no table does better than independent trials.
+    pooled = np.clip((real.mean() + control.mean()) / 2, nominal / 2, 1 - nominal)
+    binomial = 2 * pooled * (1 - pooled) / (n_trials * len(real))
     excess = float(real.mean() - control.mean())
     error = float(np.sqrt(max(_standard_error(real - control) ** 2, binomial) + lasting))
     return {
@@ -301,5 +314,5 @@ def _excess(pvalues: np.ndarray, null: np.ndarray) -> dict[str, float]:
         "excess": excess,
         "standard_error": error,
         "pvalue": float(stdtr(len(real) - 1, -excess / error)),
-        "ratio": float(real.mean() / max(control.mean(), level)),
+        "ratio": float(real.mean() / max(control.mean(), nominal)),
     }

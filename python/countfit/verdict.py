@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,31 @@ from .results import TableTest, format_pvalue
 MISFIT_LEVEL, MISFIT_FRACTION = 0.01, 0.02
 # ... or a few features that miss beyond doubt.
 MISFIT_Q = 0.01
-# Harm: this many times the control's false positives, at this level for each of the three tests.
-HARM_RATIO, HARM_LEVEL = 1.5, 0.002
+# Harm: a large excess of false positives, at this level for each of three tests and measures.
+HARM_LEVEL = 0.001
 # Five against five. Below it there are few distinct shuffles, and the control is a poor likeness.
 LEAST_DF = 8
 # Outliers are what misleads NB tests, so a clean bill needs power against them.
 LEAST_POWER, LEAST_TABLE_POWER = 0.15, 0.8
 NB_TESTS = [TEST_LABELS[name] for name in ("wald", "edger", "deseq2")]
+
+
+class Measure(NamedTuple):
+    """A way to count false positives, and how large an excess has to be to matter."""
+
+    suffix: str
+    """That of its columns in `MockComparison.excess`."""
+    words: str
+    ratio: float
+    least: float
+
+
+MEASURES = [
+    Measure("", "of p-values below 0.01", ratio=1.5, least=0.015),
+    Measure("_0.1", "of p-values below 0.1", ratio=1.5, least=0.15),
+    # One feature is enough for this one, so its bar is higher.
+    Measure("_discovery", "of comparisons with a false discovery", ratio=3, least=0.5),
+]
 
 
 @dataclass(frozen=True)
@@ -57,15 +76,26 @@ class Evidence:
         power, table_power = self.power.loc["outliers", ["power", "table_power"]]
         return bool(power >= LEAST_POWER and table_power >= LEAST_TABLE_POWER)
 
-    def inflated(self, test: str) -> bool:
-        """Whether the excess of false positives is large enough to matter, if it is real."""
-        return self.mock is not None and bool(self.mock.excess.loc[test, "ratio"] >= HARM_RATIO)
+    def figure(self, test: str, name: str, measure: Measure) -> float:
+        return np.nan if self.mock is None else self.mock.excess.loc[test, name + measure.suffix]
 
-    def harmed(self, test: str) -> bool:
-        """Whether it is both large and beyond chance."""
-        if self.mock is None or not self.inflated(test):
-            return False
-        return bool(self.mock.excess.loc[test, "pvalue"] < HARM_LEVEL)
+    def inflated(self, test: str) -> list[Measure]:
+        """The measures in which the excess of false positives is large enough to matter."""
+        return [
+            measure
+            for measure in MEASURES
+            if self.figure(test, "ratio", measure) >= measure.ratio
+            and self.figure(test, "real", measure) >= measure.least
+        ]
+
+    def harmed(self, test: str) -> list[Measure]:
+        """Those in which it is also beyond chance."""
+        return [m for m in self.inflated(test) if self.figure(test, "pvalue", m) < HARM_LEVEL]
+
+    def against_control(self, test: str, measure: Measure) -> str:
+        real, control = (self.figure(test, name, measure) for name in ("real", "control"))
+        digits = 0 if measure.suffix else 1
+        return f"{real:.{digits}%} {measure.words}, against {control:.{digits}%} in the control"
 
     @property
     def harmed_tests(self) -> list[str]:
@@ -105,16 +135,17 @@ class Evidence:
             ),
         ]
         for test in NB_TESTS:
+            measure = (self.harmed(test) or self.inflated(test) or MEASURES)[0]
             measured = "not possible"
             if self.mock is not None:
-                row = self.mock.excess.loc[test]
-                measured = (
-                    f"{row['real']:.2%} below 0.01, against {row['control']:.2%} in the control "
-                    f"({p_equals(row['pvalue'])})"
-                )
-            needed = f"{HARM_RATIO} times both the control and 1%, p < {HARM_LEVEL}"
+                pvalue = self.figure(test, "pvalue", measure)
+                measured = f"{self.against_control(test, measure)} ({p_equals(pvalue)})"
+            needed = (
+                f"at least {100 * measure.least:g}% and {measure.ratio:g} times the control, "
+                f"p < {HARM_LEVEL}"
+            )
             question = f"Does the {test} test make too many false positives?"
-            rows.append((question, measured, needed, self.harmed(test)))
+            rows.append((question, measured, needed, bool(self.harmed(test))))
         power = "not measured"
         if self.power is not None:
             own, table = self.power.loc["outliers", ["power", "table_power"]]
