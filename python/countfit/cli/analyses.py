@@ -35,15 +35,13 @@ def keywords(given: dict[str, Any]) -> dict[str, Any]:
 
 def finish(result: Result, out: Path | None) -> None:
     if out is not None:
+        log.info("Writing to %s", out / saving.REPORT if hasattr(result, "verdict") else out)
         try:
             result.save(out)
         except OSError as error:
-            raise Failure(
-                f"Cannot write to {out}: {error.strerror}. Nothing has changed."
-            ) from None
+            reason = error.strerror or error
+            raise Failure(f"Cannot write to {out}: {reason}. Nothing has changed.") from None
     say(result.summary())
-    if out is not None:
-        log.info("\nResults: %s", out / saving.REPORT if hasattr(result, "verdict") else out)
 
 
 def table_command(
@@ -84,7 +82,16 @@ def _no_design(table: cf.CountTable) -> str:
     )
 
 
-@table_command(options.n_shuffles, options.max_dispersion, writes=saving.CHECK_FILES)
+@table_command(
+    options.n_shuffles,
+    options.max_dispersion,
+    option(
+        "--dispersion-models/--no-dispersion-models",
+        default=True,
+        help="Compare them too (default). The verdict does not depend on it.",
+    ),
+    writes=saving.CHECK_FILES,
+)
 def check(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     """Run everything, and give a verdict and a report.
 

@@ -39,7 +39,7 @@ class Program(click.Group):
             raise Failure(str(error), 2) from None
         except KeyboardInterrupt as stop:
             click.echo("Interrupted.", err=True)
-            ctx.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+            ctx.exit(128 + (signal.SIGTERM if signal.SIGTERM in stop.args else signal.SIGINT))
         except MemoryError:
             raise Failure("Out of memory. Try fewer features or samples.") from None
         except BrokenPipeError:

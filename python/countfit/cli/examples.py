@@ -66,7 +66,7 @@ def demo(out: Path, **given: Any) -> None:
     settings: dict[str, Any] = {**_DEMO, "rng": given["rng"]}
     table = cf.simulate(**settings)
     say(f"{_truth(table)} In each of those, two counts are {_DEMO['strength']} times too high.\n")
-    finish(cf.check(table, "~ condition", **keywords(given)), out)
+    finish(cf.check(table, "~ condition", dispersion_models=False, **keywords(given)), out)
 
 
 def _truth(table: cf.CountTable) -> str:

@@ -68,7 +68,7 @@ n_shuffles = option("--n-shuffles", type=int, help="Mock comparisons.  [default:
 max_dispersion = option(
     "--max-dispersion",
     type=float,
-    help="Set aside features this dispersed; inf tests all.  [default: 10]",
+    help="Set aside features this dispersed.  [default: none; 10 with --no-calibrate]",
 )
 method = option(
     "--method", type=one_of("ml", "apl"), help="Maximum likelihood, or Cox-Reid adjusted."

@@ -45,7 +45,7 @@ def mock(result: Any, ax: Axes | None = None, *, level: float = 0.01) -> Axes:
         entries[name] = ax.bar(places, share, 0.9 * width, color=colour)
         ax.vlines(places, (share - reach).clip(lower=0), share + reach, color=BLACK, linewidth=0.8)
     entries["as it should be"] = ax.axhline(level, **{**REFERENCE, "color": BLACK})
-    names = [textwrap.fill(canvas.label(test), 13) for test in tests]
+    names = [textwrap.fill(canvas.label(test), 10) for test in tests]
     ax.set_xticks(range(len(tests)), names, **canvas.LITERAL)
     canvas.percent(ax.yaxis)
     canvas.legend(ax, entries)
@@ -71,7 +71,7 @@ def samples(result: Any, ax: Axes | None = None) -> Axes:
                 *points, marker, color=colour, ms=5, alpha=0.8, rasterized=many
             )
     canvas.logarithmic(ax, "x")
-    top = 1.1 * found[["extreme_share", "expected_share"]].max(axis=None)
+    top = 1.1 * max(found[["extreme_share", "expected_share"]].max(axis=None), 0.01)
     ax.set_ylim(0, top)
     middle, below = np.sqrt(np.prod(ax.get_xlim())), np.inf
     for name, row in flagged.nlargest(_NAMED_SAMPLES, "extreme_share").iterrows():
@@ -118,7 +118,7 @@ def directions(result: Any, ax: Axes | None = None) -> Axes:
     bars = ax.barh(range(len(found)), found["n_features"], 0.65, color=ORANGE)
     ax.bar_label(bars, fmt="{:,.0f}", padding=3)
     ax.set_xlim(0, max(1.15 * found["n_features"].max(), 5))
-    canvas.rows(ax, (textwrap.fill(text, 21) for text in found["description"]))
+    canvas.rows(ax, (textwrap.fill(text.partition(",")[0], 21) for text in found["description"]))
     return ax
 
 

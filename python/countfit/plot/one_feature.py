@@ -13,6 +13,7 @@ from ..dispersion.results import DispersionTest
 from ..errors import InputError
 from ..findings import WorstFeatures
 from ..fitting import Fit
+from ..regression import RegressionTest
 from ..residuals import Envelope
 from ..results import format_pvalue
 from ..subsets import dense
@@ -70,20 +71,23 @@ def rootogram(
     feature, y, mu, phi, _ = _fitted(result, feature, data)
     roots = np.sqrt(shapes.frequencies(y, mu, phi))
     ax = canvas.axes(ax, "Count (start of bin)", "√ samples")
+    ax.use_sticky_edges = False
+    ax.margins(y=0.13)
     places, bottom = np.arange(len(roots)), roots["expected"] - roots["observed"]
     bars = ax.bar(places, roots["observed"], bottom=bottom, color=BLUE)
     (curve,) = ax.plot(places, roots["expected"], "o-", color=RED, markersize=4)
     ax.axhline(0, **REFERENCE)
-    ax.use_sticky_edges = False
     ax.set_xticks(places[::2], roots.index[::2])
-    canvas.legend(ax, {"observed": bars, "expected": curve}, loc="best")
+    canvas.legend(
+        ax, {"observed": bars, "expected": curve}, loc="upper right", ncols=2, borderpad=0
+    )
     canvas.title(ax, "" if feature is None else canvas.label(feature))
     return ax
 
 
 def _fitted(result: Any, feature: Any, data: Any) -> tuple[Any, np.ndarray, np.ndarray, Any, Any]:
     """A feature's id, counts, means, dispersion and groups."""
-    if hasattr(result, "observations"):  # of a regression
+    if isinstance(result, RegressionTest):
         y, mu, phi = result.observations[["count", "mu", "phi"]].to_numpy().T
         return None, y, mu, phi, ""
     if isinstance(result, Fit):

@@ -62,4 +62,5 @@ def frequencies(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> pd.Da
     r = 1 / np.maximum(phi, 1e-4 / max(mu.max(), 1))
     at_least = betainc(starts[1:, None], r, mu / (r + mu)).sum(axis=1)
     expected = np.maximum(-np.diff([len(y), *at_least, 0]), 0)
-    return pd.DataFrame({"observed": observed, "expected": expected}, map(compact, starts))
+    names = ["0" if starts[1] == 1 else f"<{compact(starts[1])}", *map(compact, starts[1:])]
+    return pd.DataFrame({"observed": observed, "expected": expected}, names)

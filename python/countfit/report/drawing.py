@@ -38,9 +38,12 @@ def image(plot: Callable[..., Any], result: Any, **options: Any) -> str:
     """`plot(result, ax, **options)` as the address of an SVG image."""
     from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import TightLayoutEngine
 
-    figure, svg = Figure((5.0, 3.3), dpi=150, layout="constrained"), io.BytesIO()
-    FigureCanvasSVG(figure)
+    figure, svg = Figure((5.0, 3.3), dpi=144), io.BytesIO()
+    canvas = FigureCanvasSVG(figure)
     plot(result, figure.add_subplot(), **options)
-    figure.savefig(svg, format="svg", metadata=_NO_METADATA)
+    # One pass of layout and one of drawing: savefig with a layout engine takes twice as long.
+    TightLayoutEngine(pad=0.5).execute(figure)
+    canvas.print_svg(svg, metadata=_NO_METADATA)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

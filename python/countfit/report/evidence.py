@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from .. import ids, plot
 from ..dispersion.results import DispersionComparison, DispersionTest, MeanDispersion
-from ..findings import CheckReport, MockComparison, RankTest, WorstFeatures
+from ..findings import CheckReport, MockComparison, RankTest
+from ..regression import RegressionTest
 from ..residuals import Envelope
 from ..results import Result, TableTest
 from ..verdict import NB_TESTS
+from ..zeros import ZeroInflationTest
 from .drawing import image
 
 
@@ -23,6 +25,8 @@ class Part(NamedTuple):
 
 
 def percent(share: float, digits: int = 0) -> str:
+    if digits and 0 < share < 0.001:
+        return "under 0.1%"
     return "unknown" if math.isnan(share) else f"{share:.{digits}%}"
 
 
@@ -40,29 +44,22 @@ def plots_of(result: Result) -> list[str]:
         MeanDispersion: (plot.mean_dispersion,),
         MockComparison: (plot.mock,),
         Envelope: (plot.probability,),
+        RegressionTest: (plot.probability, plot.rootogram),
     }
     chosen = [draw for kind, draws in plots.items() if isinstance(result, kind) for draw in draws]
-    if hasattr(result, "observations") or (isinstance(result, WorstFeatures) and len(result.phi)):
-        chosen += [plot.probability, plot.rootogram]
     if isinstance(result, DispersionTest) and result.n_tested:
         chosen.append(plot.probability)
     return [image(draw, result) for draw in chosen]
 
 
-def _estimate(test: TableTest, what: str) -> str:
-    low, high = map(percent, test.fraction_misfit_interval)
-    return (
-        f"An estimated {percent(test.fraction_misfit)} of the {test.n_tested:,} tested features "
-        f"{what} (95% interval {low} to {high})."
-    )
-
-
 def _fit(report: CheckReport) -> Iterator[Part]:
-    if report.smooth.n_tested:
+    if (test := report.smooth).n_tested:
+        low, high = test.fraction_misfit_interval
         yield Part(
             "Does the negative binomial fit?",
             image(plot.histogram, report),
-            _estimate(report.smooth, "fit poorly"),
+            f"An estimated {test.fraction_misfit:.0%} of the {test.n_tested:,} tested features fit "
+            f"poorly (95% interval {low:.0%} to {high:.0%}).",
             "Where the model holds the bars are level, and features that do not follow it pile "
             "up on the left.",
         )
@@ -106,8 +103,8 @@ def _power(report: CheckReport) -> Iterator[Part]:
             image(plot.power, report),
             f"With these samples at this depth, the test has {enough} power for a clean result "
             "to mean something.",
-            "Each departure was planted in simulated features like yours, and the bars show how "
-            "often it is found in one feature, and in a table where one feature in five has it.",
+            "Each departure was planted in simulated features like yours: in one, and in a fifth "
+            "of the table.",
         )
 
 
@@ -149,16 +146,16 @@ def _directions(report: CheckReport) -> Iterator[Part]:
 
 
 def _zeros(report: CheckReport) -> Iterator[Part]:
-    if (test := report.zero_inflation) is not None and test.n_tested:
-        finding = _estimate(test, "have extra zeros")
-        if (explained := getattr(test, "share_explained", None)) is not None:
-            finding = f"{finding[:-1]}, which could explain {explained:.0%} of the poorly fit ones."
+    test = report.zero_inflation
+    if isinstance(test, ZeroInflationTest) and test.n_tested:
+        finding = f"An estimated {test.fraction_of_testable:.0%} of the features have extra zeros"
+        if test.share_explained is not None:
+            finding += f", which could explain {test.share_explained:.0%} of the poorly fit ones"
         yield Part(
             "Is it zero inflation?",
-            image(plot.histogram, test),
-            finding,
-            "Features with more zeros than the model allows pile up on the left, and those "
-            "without any zero are not tested.",
+            image(plot.fractions, {"": report}),
+            f"{finding}.",
+            "If extra zeros were the cause of the misfit, the two bars would be about as long.",
         )
 
 
@@ -170,7 +167,7 @@ def _dispersion(report: CheckReport) -> Iterator[Part]:
         "Which dispersion model is adequate?",
         image(plot.qq_models, models),
         f"Not rejected: {', '.join(adequate)}." if adequate else "Every model is rejected.",
-        "An adequate model follows the diagonal; edgeR uses tagwise-trend, and DESeq2 deseq2.",
+        "An adequate model follows the diagonal (edgeR's is tagwise-trend, DESeq2's deseq2).",
     )
     scatter = models.mean_dispersion
     low, high = scatter.scatter_sd_interval

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from ..findings import CheckReport
-from ..misfit import DIRECTIONS
 from ..plot import canvas, shapes
 
 MOST_ROWS = 1000
@@ -25,8 +24,9 @@ def table(report: CheckReport) -> dict[str, Any]:
     """The features that have plots, then the other poorly fit ones."""
     features, worst = report.features, report.worst
     poorly_fit = features[features["qvalue"] < 0.1]
+    plotted = features.loc[worst.counts.index, "pvalue"].argsort(kind="stable").to_numpy()
     rest = poorly_fit.drop(worst.counts.index, errors="ignore").sort_values("pvalue", kind="stable")
-    shown = features.loc[[*worst.counts.index, *rest.index][:MOST_ROWS]]
+    shown = features.loc[[*worst.counts.index[plotted], *rest.index][:MOST_ROWS]]
     groups = sorted(set(worst.groups or ()))
     groups = groups if len(groups) <= len(canvas.COLOURS) else []
     codes = pd.Index(groups).get_indexer(worst.groups) if groups else 0
@@ -35,11 +35,11 @@ def table(report: CheckReport) -> dict[str, Any]:
         for y, mu, phi in zip(worst.counts.to_numpy(), worst.mu.to_numpy(), worst.phi, strict=True)
     ]
     rows = shown[["mean", "dispersion", "zero_share", "pvalue", "qvalue"]].assign(
-        id=shown.index, fault=shown["direction"].map(DIRECTIONS).fillna(""), name=_names(shown)
+        id=shown.index, fault=shown["direction"], name=_names(shown)
     )
     return {
         "rows": rows.to_dict("records"),
-        "plots": plots,
+        "plots": [plots[i] for i in plotted],
         "groups": groups,
         "n_poorly_fit": len(poorly_fit),
     }

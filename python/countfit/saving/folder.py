@@ -23,8 +23,13 @@ log = logging.getLogger("countfit")
 
 def check_writable(folder: Path, names: Iterable[str], manifest: str, keep: Iterable[Path]) -> None:
     """Raises now what `write_set` would raise after the work. `keep` are the run's inputs."""
-    with _staging(folder):
-        earlier = _replaceable(folder, dict.fromkeys(names), manifest)
+    # No folder is made and removed again: jobs that start together may share a new parent.
+    with _as_input_error(folder):
+        existing = next(
+            path for path in (folder, *folder.parents) if path.exists() or path.is_symlink()
+        )
+    with _staging(existing):
+        earlier = _replaceable(folder, dict.fromkeys(names), manifest) if folder.is_dir() else []
     inputs = {path.resolve() for path in keep}
     for path in (folder / name for name in earlier):
         if path.resolve() in inputs:
@@ -94,20 +99,26 @@ def _staging(folder: Path) -> Iterator[Path]:
     """A hidden folder within `folder`. Folders made for it go again if they stay empty."""
     made: list[Path] = []
     try:
-        try:
+        with _as_input_error(folder):
             made = [path for path in (folder, *folder.parents) if not path.exists()]
             if folder.is_file():
                 raise InputError(f"{folder} is a file. Give the name of a folder.")
             folder.mkdir(parents=True, exist_ok=True)
             stage = tempfile.TemporaryDirectory(prefix=".countfit-", dir=folder)
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
         with stage as name:
             yield Path(name)
     finally:
         for path in made:
             with suppress(OSError):
                 path.rmdir()
+
+
+@contextmanager
+def _as_input_error(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from html import escape
 from typing import Any
 
@@ -35,13 +36,20 @@ def custom_content(report: CheckReport) -> dict[str, Any]:
         expected_percent=100 * report.samples["expected_share"],
         flagged=report.samples["flagged"].map({True: "yes", False: "no"}),
     )
-    rows = samples[list(_COLUMNS)].dropna(axis=1, how="all").to_dict("index")
+    # MultiQC puts a sample's name into its page as it is.
+    samples = samples.rename(index=lambda name: escape(name, quote=False))
+    rows = plain(samples[list(_COLUMNS)].dropna(axis=1, how="all").to_dict("index"))
+    size = f"{len(report.features):,} features, {len(samples):,} samples"
+    # With an id of its own, each check in one MultiQC run keeps its verdict.
+    own = f"countfit_{zlib.crc32(repr([report.settings, rows]).encode()):08x}"
     return {
-        "id": "countfit",
-        "section_name": "countfit",
+        "id": own,
+        "parent_id": "countfit",
+        "parent_name": "countfit",
+        "section_name": f"Negative binomial fit: {size}",
         "description": f"Verdict: <b>{report.verdict}</b>. {escape(report.headline)}",
         "plot_type": "table",
-        "pconfig": {"id": "countfit_samples", "title": "countfit: the fit of each sample"},
+        "pconfig": {"id": f"{own}_samples", "title": "countfit: the fit of each sample"},
         "headers": _COLUMNS,
-        "data": plain(rows),
+        "data": rows,
     }

@@ -12,6 +12,7 @@ import pandas as pd
 from ..dispersion.results import DispersionComparison, MeanDispersion
 from ..findings import CheckReport, MockComparison, WorstFeatures
 from ..fitting import Fit
+from ..regression import RegressionTest
 from ..residuals import Envelope
 from ..results import Result
 from . import COEFFICIENTS, ENVELOPE, FEATURES, MOCKS, MODELS, SAMPLES
@@ -36,6 +37,10 @@ def feature_table(result: Result) -> pd.DataFrame | None:
             # The annotations follow the test's own columns.
             rest = first.iloc[:, first.columns.get_loc("pvalue_pearson") + 1 :]
             return pd.concat([first[["status", "mean"]].assign(**columns), rest], axis=1)
+        case RegressionTest():
+            names = ("pvalue", "pvalue_pearson", "loglik", "aic")
+            row = {"status": "ok", **{name: getattr(result, name) for name in names}}
+            return pd.DataFrame(row, [result.settings["response"]])
         case MockComparison():
             return result.groups.to_frame()
         case MeanDispersion():
@@ -59,6 +64,9 @@ def tables(result: Result) -> dict[str, tuple[pd.DataFrame, str]]:
             found[MOCKS] = result.rates.set_index("test"), "test"
         case Fit():
             found[COEFFICIENTS] = result.coef, "feature"
+        case RegressionTest():
+            found[COEFFICIENTS] = pd.DataFrame({"coef": result.coef, "se": result.se}), "term"
+            found[ENVELOPE] = result.envelope.points.set_index("group"), "group"
         case Envelope():
             found[ENVELOPE] = result.points.set_index("group"), "group"
     return found
@@ -77,8 +85,7 @@ def _figures(result: Result) -> dict[str, Any]:
     figures = {
         name: value
         for name, value in fields_of(result).items()
-        if name not in {"settings", *_BULKY}
-        and not (isinstance(value, np.ndarray) and value.ndim > 1)
+        if name not in {"settings", *_BULKY} and not isinstance(value, np.ndarray)
     }
     if isinstance(result, Fit):
         del figures["coef"]
