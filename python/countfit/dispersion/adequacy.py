@@ -26,6 +26,7 @@ FEWEST_PILOTS, MOST_PILOTS = 9, 79
 # A control's p-values matter only as a distribution, so it needs fewer resamples.
 CONTROL_RESAMPLES = 99
 MOST_CONTROL_TABLES = 200
+MOST_ATTEMPTS = 30
 # Up to this many, each control table is split by resamples; more are handed out whole.
 FEW_CONTROL_TABLES = 4
 
@@ -142,12 +143,19 @@ class Sample:
         seed = study.seed_for("dispersion control", copy)
         if model.per_feature:
             phi = self.scatter(model.has_trend).draw(np.random.default_rng([seed, 1]))
-        counts = draw(fitted.rates, phi, fitted.layout, seed, study.runner.work)
+        # The data's features passed the filter, so those of the control are drawn until they do.
+        counts, least = np.zeros(self.counts.shape, dtype=np.int64), max(study.min_total, 1)
+        short = np.arange(len(counts))
+        for attempt in range(MOST_ATTEMPTS):
+            keys = attempt * len(counts) + short
+            counts[short] = draw(fitted.rates[short], phi[short], fitted.layout, seed, Work(), keys=keys)
+            if not len(short := short[counts[short].sum(axis=1) < least]):
+                break
         sizes, method = study.size_factors, study.size_factor_method
         # A subset of the features has little say in size factors that come from the whole table.
         if method in METHODS and len(self.positions) == len(study.testable):
             sizes = estimate(counts, method)
-        kept = counts[counts.sum(axis=1) >= max(study.min_total, 1)]
+        kept = np.delete(counts, short, axis=0)
         return kept, Layout.of(study.design, sizes), study.seed_for("dispersion control test", copy)
 
     def _labels(self, groups: np.ndarray) -> list[str]:

@@ -18,6 +18,9 @@ from ..study import Layout
 # The core evaluates each likelihood at these log dispersions; cubics fill in the finer grid.
 KNOTS = np.arange(-12, 8.1, 0.5)
 GRID = np.arange(KNOTS[1], KNOTS[-2], 1 / 16)
+POWERS = np.vander(GRID, 3, increasing=True)
+# Rows of the grid at a time: few enough to stay in the cache.
+BLOCK = 48
 # The grid cannot resolve a narrower prior, so this sd is reported as 0.
 SMALLEST_SD, LARGEST_SD = 0.04, 5.0
 # More features than this add time, and no precision that matters.
@@ -40,7 +43,7 @@ class Scatter:
     @classmethod
     def fit(cls, counts: Any, layout: Layout, work: Work, *, trend: bool = True) -> Scatter:
         profile = _core.dispersion_profiles(counts, layout, np.exp(KNOTS), work) @ _interpolation()
-        likelihood = _relative(profile)
+        likelihood = _density(profile - profile.max(axis=1, keepdims=True))
         most = len(profile) // FEATURES_PER_COEFFICIENT - 1
         degree = np.clip(most, 1 if len(profile) > 5 else 0, HIGHEST_DEGREE) if trend else 0
         basis = _polynomials(np.log(np.asarray(counts.sum(axis=1), dtype=float)), degree)
@@ -106,15 +109,16 @@ def _polynomials(x: np.ndarray, degree: int) -> np.ndarray:
     return q * scale * np.sqrt(len(x))
 
 
-def _relative(logs: np.ndarray) -> np.ndarray:
-    """exp, relative to each row's maximum, with a floor that keeps products from underflowing."""
-    return np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -300))
+def _density(logs: np.ndarray) -> np.ndarray:
+    """exp, in place, with a floor that keeps the product of two from underflowing."""
+    return np.exp(np.maximum(logs, -300, out=logs), out=logs)
 
 
 def _prior(centre: np.ndarray, sd: float) -> np.ndarray:
-    """Unnormalised normal densities on the grid."""
-    z = (GRID - centre[:, None]) / sd
-    return _relative(-0.5 * z * z)
+    """Unnormalised normal densities on the grid. One centred beyond it is a spike at its end."""
+    nearest = centre.clip(GRID[0], GRID[-1])
+    terms = np.column_stack([nearest * (nearest / 2 - centre), centre, np.full_like(centre, -0.5)])
+    return _density(terms / sd**2 @ POWERS.T)
 
 
 def _maximise(
@@ -125,12 +129,14 @@ def _maximise(
 
     step = -(-len(basis) // MOST_FEATURES)
     likelihood, basis = likelihood[::step], basis[::step]
-    powers = np.vander(GRID, 3, increasing=True)
+    before, after = np.empty((2, len(basis), 3))
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         centre, sd = basis @ parameters[:-1], parameters[-1]
-        prior = _prior(centre, sd)
-        before, after = prior @ powers, (prior * likelihood) @ powers
+        for start in range(0, len(basis), BLOCK):
+            rows = slice(start, start + BLOCK)
+            prior = _prior(centre[rows], sd)
+            before[rows], after[rows] = prior @ POWERS, (prior * likelihood[rows]) @ POWERS
         # The score is the posterior less the prior expectation of that of a known dispersion.
         _, first, second = (after / after[:, :1] - before / before[:, :1]).T
         score = np.r_[first @ basis / sd**2, np.sum(second - 2 * centre * first) / sd**3]

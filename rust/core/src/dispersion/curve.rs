@@ -171,7 +171,7 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
         let Some(step) = (-25..60).find_map(|power| damped(2f64.powi(power))) else { break };
         (0..K).for_each(|k| parameters[k] += step[k]);
         (last, gain) = (step, dot(score, step));
-        if gain < tolerance && reach(step) < 0.3 || gain < 1e-2 * tolerance {
+        if gain < tolerance && reach(step) < 0.3 || gain < 0.3 * tolerance {
             break;
         }
     }

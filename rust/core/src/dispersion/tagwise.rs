@@ -10,13 +10,13 @@ use crate::Result;
 use crate::fit::Dispersion;
 use crate::lanes::*;
 
-/// The grid spans edgeR's factor of 64 either side of the trend. Scores with their slopes at seven
-/// points place a maximum to 1%.
-const POINTS: usize = 7;
-const SPACING: f64 = 2. * std::f64::consts::LN_2;
+/// The grid spans edgeR's factor of 64 either side of the trend. Scores with their slopes at five
+/// points place a maximum to about 1%.
+const POINTS: usize = 5;
+const SPACING: f64 = 3. * std::f64::consts::LN_2;
 const CENTRE: usize = POINTS / 2;
 
-/// The score in log φ and its curvature, at each point in turn.
+/// The scaled score in log φ and minus its slope, at each point in turn.
 type Grid = [f64; 2 * POINTS];
 
 /// The parameters are those of the common or trended dispersion that it shrinks towards.
@@ -47,7 +47,10 @@ pub fn tagwise<S: Simd>(
                 let phi = (phi[index] * factor).max(LEAST_PHI);
                 kit.fitter.fit(simd, batch, Dispersion::Fixed(&[phi]), rough);
                 let slope = in_logs(kit.fitter.profile(simd, batch, phi, adjusted), phi);
-                out.copy_from_slice(&[slope.score, slope.curvature]);
+                // A score is close to A / φ - B. Times √φ it has the same root, and is closer to a cubic.
+                let root = factor.sqrt();
+                out[0] = root * slope.score;
+                out[1] = root * (slope.curvature - 0.5 * slope.score);
             }
         },
     )?;
