@@ -148,7 +148,9 @@ class Sample:
         short = np.arange(len(counts))
         for attempt in range(MOST_ATTEMPTS):
             keys = attempt * len(counts) + short
-            counts[short] = draw(fitted.rates[short], phi[short], fitted.layout, seed, Work(), keys=keys)
+            counts[short] = draw(
+                fitted.rates[short], phi[short], fitted.layout, seed, Work(), keys=keys
+            )
             if not len(short := short[counts[short].sum(axis=1) < least]):
                 break
         sizes, method = study.size_factors, study.size_factor_method

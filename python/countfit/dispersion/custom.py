@@ -97,8 +97,8 @@ class Custom:
             valid = False
         if not valid:
             raise InputError(
-                f"The fit method of {self.name} must return (mu, phi), neither of them negative: mu "
-                f"with the shape of the counts, {shape}, and phi as one number, one for each "
+                f"The fit method of {self.name} must return (mu, phi), neither of them negative: "
+                f"mu with the shape of the counts, {shape}, and phi as one number, one for each "
                 "feature, or one for each count."
             )
         return mu, phi

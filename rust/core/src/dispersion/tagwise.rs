@@ -1,6 +1,8 @@
 //! edgeR's tagwise dispersion (McCarthy et al. 2012): each feature maximises its own profile
 //! likelihood plus a weighted mean of those of its neighbours in abundance, or of all features.
 
+use std::array::from_fn;
+
 use super::Dispersions;
 use super::curve::in_logs;
 use super::pooled::{common, informative};
@@ -10,14 +12,8 @@ use crate::Result;
 use crate::fit::Dispersion;
 use crate::lanes::*;
 
-/// The grid spans edgeR's factor of 64 either side of the trend. Scores with their slopes at five
-/// points place a maximum to about 1%.
-const POINTS: usize = 5;
-const SPACING: f64 = 3. * std::f64::consts::LN_2;
-const CENTRE: usize = POINTS / 2;
-
-/// The scaled score in log φ and minus its slope, at each point in turn.
-type Grid = [f64; 2 * POINTS];
+/// The grid spans edgeR's factor of 64 either side of the trend, in log φ.
+const SPAN: f64 = 12. * std::f64::consts::LN_2;
 
 /// The parameters are those of the common or trended dispersion that it shrinks towards.
 pub fn tagwise<S: Simd>(
@@ -36,10 +32,27 @@ pub fn tagwise<S: Simd>(
     } else {
         (common(table, adjusted)?, informative(table, 0..table.features), 2 * table.features)
     };
+    let weight = prior_df / table.residual_df() as f64;
+    // Nine points place a maximum to about 0.2%. Five, to about 1%, are enough for a resample.
+    let shrink = if table.generating().is_some() { shrink::<S, 5> } else { shrink::<S, 9> };
+    shrink(table, &mut phi, (&order, width), weight, adjusted)?;
+    Ok((phi, parameters))
+}
+
+/// Moves each feature of `order` from its trend in `phi` to its weighted maximum. Its neighbours
+/// are the `width` features around it in that order.
+fn shrink<S: Simd, const POINTS: usize>(
+    table: &mut Table<S>,
+    phi: &mut [V<S>],
+    (order, width): (&[usize], usize),
+    weight: f64,
+    adjusted: bool,
+) -> Result<()> {
     let (simd, rough) = (table.simd, table.rough_tolerance());
-    let factors: [f64; POINTS] =
-        std::array::from_fn(|k| (SPACING * (k as f64 - CENTRE as f64)).exp());
-    let slopes = table.sweep(
+    let spacing = SPAN / (POINTS - 1) as f64;
+    let factor = |place: f64| (spacing * place - SPAN / 2.).exp();
+    let factors: [f64; POINTS] = from_fn(|point| factor(point as f64));
+    let scores = table.sweep(
         2 * POINTS,
         #[inline(always)]
         |kit, batch, index, out| {
@@ -47,53 +60,50 @@ pub fn tagwise<S: Simd>(
                 let phi = (phi[index] * factor).max(LEAST_PHI);
                 kit.fitter.fit(simd, batch, Dispersion::Fixed(&[phi]), rough);
                 let slope = in_logs(kit.fitter.profile(simd, batch, phi, adjusted), phi);
-                // A score is close to A / φ - B. Times √φ it has the same root, and is closer to a cubic.
-                let root = factor.sqrt();
-                out[0] = root * slope.score;
-                out[1] = root * (slope.curvature - 0.5 * slope.score);
+                // A score is near A / φ - B. Times √φ it has the same root, and suits a cubic better.
+                out[0] = factor.sqrt() * slope.score;
+                out[1] = factor.sqrt() * spacing * (0.5 * slope.score - slope.curvature);
             }
         },
     )?;
-    let own = |feature: usize| -> Grid {
-        let slopes = &slopes[feature / LANES * 2 * POINTS..][..2 * POINTS];
-        std::array::from_fn(|k| slopes[k][feature % LANES])
+    let own = |feature: usize, point: usize, k: usize| {
+        scores[(feature / LANES * POINTS + point) * 2 + k][feature % LANES]
     };
-    let mut running: Vec<Grid> = vec![[0.; 2 * POINTS]; order.len() + 1];
+    let mut running = vec![[[0.; 2]; POINTS]; order.len() + 1];
     for (rank, &feature) in order.iter().enumerate() {
-        let (before, own) = (running[rank], own(feature));
-        running[rank + 1] = std::array::from_fn(|k| before[k] + own[k]);
+        running[rank + 1] = from_fn(|i| from_fn(|k| running[rank][i][k] + own(feature, i, k)));
     }
-    let weight = prior_df / table.residual_df() as f64;
     for (rank, &feature) in order.iter().enumerate() {
-        let (first, end) =
-            (rank.saturating_sub((width - 1) / 2), order.len().min(rank + width / 2 + 1));
-        let (own, weight) = (own(feature), weight / (end - first) as f64);
-        let grid = std::array::from_fn(|k| own[k] + weight * (running[end][k] - running[first][k]));
-        phi[feature / LANES][feature % LANES] *= (SPACING * (summit(&grid) - CENTRE as f64)).exp();
+        let first = rank.saturating_sub((width - 1) / 2);
+        let end = order.len().min(rank + width / 2 + 1);
+        let (before, after, weight) =
+            (&running[first], &running[end], weight / (end - first) as f64);
+        let grid: [_; POINTS] =
+            from_fn(|i| from_fn(|k| own(feature, i, k) + weight * (after[i][k] - before[i][k])));
+        phi[feature / LANES][feature % LANES] *= factor(summit(&grid));
     }
-    Ok((phi, parameters))
+    Ok(())
 }
 
-/// The place on the grid, uphill from its centre, where the cubic through the scores crosses zero.
-fn summit(grid: &Grid) -> f64 {
-    let rising = |point: usize| grid[2 * point] > 0.;
-    let left = if rising(CENTRE) {
-        (CENTRE..POINTS - 1).find(|&point| !rising(point + 1)).ok_or(POINTS - 1)
+/// The place, uphill from the centre of a grid of scores and their slopes, where the cubic through
+/// them crosses zero.
+fn summit(grid: &[[f64; 2]]) -> f64 {
+    let (centre, end) = (grid.len() / 2, grid.len() - 1);
+    let rising = |point: usize| grid[point][0] > 0.;
+    let left = if rising(centre) {
+        (centre..end).find(|&point| !rising(point + 1))
     } else {
-        (0..CENTRE).rfind(|&point| rising(point)).ok_or(0)
+        (0..centre).rfind(|&point| rising(point))
     };
-    let left = match left {
-        Ok(point) => point,
-        Err(end) => return end as f64,
-    };
-    let (start, fall) = (grid[2 * left], grid[2 * left + 2] - grid[2 * left]);
-    let (first, last) = (-SPACING * grid[2 * left + 1], -SPACING * grid[2 * left + 3]);
+    let Some(left) = left else { return if rising(centre) { end as f64 } else { 0. } };
+    let ([start, first], [stop, last]) = (grid[left], grid[left + 1]);
+    let fall = stop - start;
     let (square, cube) = (3. * fall - 2. * first - last, first + last - 2. * fall);
     let mut x = -start / fall;
     for _ in 0..3 {
+        let score = start + x * (first + x * (square + x * cube));
         let slope = first + x * (2. * square + 3. * cube * x);
-        x = (x - (start + x * (first + x * (square + x * cube))) / slope.min(0.2 * fall))
-            .clamp(0., 1.);
+        x = (x - score / slope.min(0.2 * fall)).clamp(0., 1.);
     }
     left as f64 + x
 }
