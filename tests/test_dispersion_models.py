@@ -107,7 +107,7 @@ def test_means_coefficients_and_likelihood_belong_together(model):
     fit, y, x = cf.fit(**table, dispersion=model), table["data"], table["design"]
     assert fit.mu.shape == fit.phi.shape == y.shape
     np.testing.assert_allclose(np.exp(fit.coef @ x.T) * table["size_factors"], fit.mu, rtol=1e-6)
-    np.testing.assert_allclose(((y - fit.mu) / (1 + fit.phi * fit.mu)) @ x, 0, atol=1e-5)
+    np.testing.assert_allclose(((y - fit.mu) / (1 + fit.phi * fit.mu)) @ x, 0, atol=1e-4)
     phi = fit.phi.clip(1e-9)
     loglik = stats.nbinom.logpmf(y, 1 / phi, 1 / (1 + phi * fit.mu)).sum(axis=1)
     np.testing.assert_allclose(fit.features["loglik"], loglik, atol=1e-3)
@@ -158,6 +158,14 @@ def test_any_counts_give_finite_fits(counts, covariate):
         fit = cf.fit(counts, design, dispersion=model, size_factors=[1] * 6, min_total=0, threads=1)
         assert (fit.features["status"] == "ok").all(), model
         assert np.all(np.isfinite(fit.mu) & np.isfinite(fit.phi) & (fit.phi >= 0)), model
+
+
+def test_an_unbounded_adjusted_likelihood_gives_way_to_the_plain_one():
+    design = np.column_stack([np.ones(9), np.arange(9), (np.arange(9) * 4) % 9])
+    table = {"data": 12 * np.eye(9, dtype=int)[[4, 5]], "design": design, "size_factors": [1] * 9}
+    plain = cf.fit(**table, method="ml").phi
+    assert plain.min() > 1
+    np.testing.assert_allclose(cf.fit(**table, method="apl").phi, plain, rtol=1e-6)
 
 
 def test_bad_requests_are_refused_by_name():

@@ -113,7 +113,9 @@ def _estimate(study: Study, model: Estimator) -> tuple[Estimate, FeatureFits]:
     counts, layout, work = study.table.counts, study.layout, study.runner.work
     if len(study.testable) < counts.shape[0]:
         counts = counts[study.testable]
-    if isinstance(model, Genewise) or not len(study.testable):
+    # One pass of the fitter does it all, unless the adjusted likelihood may have no maximum.
+    direct = isinstance(model, Genewise) and (study.design.one_way or not model.adjusted)
+    if direct or not len(study.testable):
         fits = fit_features(counts, layout, work, method=model.settings().get("method", "ml"))
         return Estimate(layout, fits.rates, fits.phi[:, None], fits.converged, {}), fits
     estimate = model.estimate(counts, layout, work)

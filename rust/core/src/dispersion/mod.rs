@@ -13,7 +13,7 @@ mod tagwise;
 mod trend;
 
 pub use resample::{Resamples, resample};
-use table::{Source, Table};
+use table::{Kit, Source, Table};
 
 use crate::batch::{map_table, scatter};
 use crate::error::require;
@@ -103,18 +103,30 @@ fn estimate_with<S: Simd>(
     })
 }
 
+/// With fewer counts above zero than half the coefficients, the adjusted likelihood can rise for
+/// ever. A feature whose estimate passes this gets the maximum-likelihood one, which is finite.
+const RUNAWAY_PHI: f64 = 1e5;
+
 fn genewise<S: Simd>(table: &mut Table<S>, adjusted: bool) -> Result<Dispersions<S>> {
-    let simd = table.simd;
-    let generating = table.generating().map(|(phi, _)| phi);
+    let (simd, generating) = (table.simd, table.generating().map(|(phi, _)| phi));
     let dispersion = if adjusted { Dispersion::Apl } else { Dispersion::Ml };
-    let phi = table.sweep(1, |kit, batch, index, phi| {
+    let phi = table.sweep(1, |Kit { fitter, cells, .. }, batch, index, phi| {
         if let Some(generating) = generating {
-            kit.fitter.phi = generating[index];
-            kit.fitter.fit(simd, batch, dispersion, RESAMPLE_TOLERANCE);
+            fitter.phi = generating[index];
+            fitter.fit(simd, batch, dispersion, RESAMPLE_TOLERANCE);
         } else {
-            kit.fitter.fit_thoroughly(simd, batch, dispersion);
+            fitter.fit_thoroughly(simd, batch, dispersion);
         }
-        phi[0] = kit.fitter.phi;
+        phi[0] = fitter.phi;
+        let runaway = fitter.phi.simd_gt(RUNAWAY_PHI);
+        if adjusted && runaway.any_true() {
+            cells.copy_from_slice(&fitter.rates);
+            fitter.fit_thoroughly(simd, batch, Dispersion::Ml);
+            phi[0] = runaway.select(fitter.phi, phi[0]);
+            for (rate, &before) in fitter.rates.iter_mut().zip(&*cells) {
+                *rate = runaway.select(*rate, before);
+            }
+        }
     })?;
     Ok((phi, Vec::new()))
 }

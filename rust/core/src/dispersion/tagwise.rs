@@ -33,8 +33,8 @@ pub fn tagwise<S: Simd>(
         (common(table, adjusted)?, informative(table, 0..table.features), 2 * table.features)
     };
     let weight = prior_df / table.residual_df() as f64;
-    // Nine points place a maximum to about 0.2%. Five, to about 1%, are enough for a resample.
-    let shrink = if table.generating().is_some() { shrink::<S, 5> } else { shrink::<S, 9> };
+    // Thirteen points place a maximum to 0.1%. Five, to about 1%, are enough for a resample.
+    let shrink = if table.generating().is_some() { shrink::<S, 5> } else { shrink::<S, 13> };
     shrink(table, &mut phi, (&order, width), weight, adjusted)?;
     Ok((phi, parameters))
 }
