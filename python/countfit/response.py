@@ -17,7 +17,7 @@ from .errors import InputError
 from .io import read_frame
 from .table import CountTable
 
-_OFFSET = re.compile(r"\+?\s*\boffset\(\s*(?:np\.)?log\(([^()]+)\)\s*\)")
+_OFFSET = re.compile(r"(?:^|\+)\s*offset\(\s*(?:np\.)?log\(([^()]+)\)\s*\)(?=\s*(?:[-+]|$))")
 
 
 @dataclass(frozen=True)

@@ -125,10 +125,15 @@ def _count_zeros(study: Study) -> np.ndarray:
     return np.count_nonzero(study.size_factors) - detected
 
 
+def _with_zeros(study: Study) -> np.ndarray:
+    """The features to test, in order of their zeros: like features are fitted faster together."""
+    n_zeros = _count_zeros(study)[study.testable]
+    return study.testable[np.argsort(n_zeros)[np.count_nonzero(n_zeros == 0) :]]
+
+
 def _fit(studies: list[Study], label: str) -> list[np.ndarray]:
     """For each study, a row for every feature: NaN unless it has enough reads and a zero."""
-    chosen = [study.testable[_count_zeros(study)[study.testable] > 0] for study in studies]
-    jobs = [(study, features, ()) for study, features in zip(studies, chosen, strict=True)]
+    jobs = [(study, _with_zeros(study), ()) for study in studies]
     results = []
     for (study, features, _), pieces in zip(
         jobs, map_features(_piece, jobs, label=label), strict=True

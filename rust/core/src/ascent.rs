@@ -39,6 +39,13 @@ impl<S: Simd> Point<S> {
         Self { log_rates, parameters, height, converged: Mask::splat(simd, false) }
     }
 
+    /// Forgets the height in these `lanes`, for when the surface has changed.
+    #[inline(always)]
+    pub fn forget(&mut self, lanes: Mask<S>) {
+        self.height = lanes.select(splat(self.height.simd, f64::NEG_INFINITY), self.height);
+        self.converged &= !lanes;
+    }
+
     /// A cell's rate. Zeros can send it off to infinity; far enough out, that changes nothing.
     #[inline(always)]
     pub fn rate(&self, cell: usize) -> V<S> {
@@ -46,9 +53,22 @@ impl<S: Simd> Point<S> {
         keep(log_rate.simd_gt(-300.), exp(log_rate.min(100.)))
     }
 
+    /// Whether `step` leads to `top`, a maximum that is known already, in height and in place.
+    #[inline(always)]
+    fn heads_for(&self, top: &Self, step: &Self) -> Mask<S> {
+        // A full Newton step gains half of what its slope promises.
+        let rest = top.height - self.height;
+        let mut heads = top.converged & rest.simd_lt(1.) & rest.simd_gt(0.45 * step.height);
+        for k in 0..2 {
+            let miss = self.parameters[k] + step.parameters[k] - top.parameters[k];
+            heads &= miss.abs().simd_lt(0.3f64 * step.parameters[k].abs() + 1e-3);
+        }
+        heads & rest.simd_lt(step.height)
+    }
+
     /// Takes the values of `other` in these `lanes`.
     #[inline(always)]
-    pub fn adopt(&mut self, lanes: Mask<S>, other: &Self) {
+    fn adopt(&mut self, lanes: Mask<S>, other: &Self) {
         let own = self.log_rates.iter_mut().chain(&mut self.parameters);
         for (own, &new) in own.zip(other.log_rates.iter().chain(&other.parameters)) {
             *own = lanes.select(new, *own);
@@ -123,7 +143,7 @@ impl<'a, S: Simd> Ascent<'a, S> {
         }
     }
 
-    /// Climbs from `trial` to a maximum in the `active` lanes. The others get no height.
+    /// Climbs from `trial` in the `active` lanes, and moves `best` there where that is higher.
     #[simd]
     pub fn climb<F: Surface<S>>(
         &mut self,
@@ -131,9 +151,9 @@ impl<'a, S: Simd> Ascent<'a, S> {
         surface: &mut F,
         mut trial: Point<S>,
         mut active: Mask<S>,
-    ) -> Point<S> {
-        (trial.height, trial.converged) =
-            (splat(simd, f64::NEG_INFINITY), Mask::splat(simd, false));
+        best: &mut Point<S>,
+    ) {
+        trial.forget(Mask::splat(simd, true));
         let (mut point, mut step, mut next) = (trial.clone(), trial.clone(), trial.clone());
         // A step's height is the gain that it promises, of which this fraction is being tried.
         let mut fraction = splat(simd, 0.);
@@ -150,7 +170,7 @@ impl<'a, S: Simd> Ascent<'a, S> {
             step.adopt(uphill, &next);
             let promise = uphill.select(step.height, fraction * step.height);
             point.converged |= active & promise.simd_lt(LEAST_GAIN);
-            active &= promise.simd_ge(LEAST_GAIN);
+            active &= promise.simd_ge(LEAST_GAIN) & !(uphill & point.heads_for(best, &step));
 
             let reach = self.reach(&point, &step, surface.totals());
             fraction = uphill.select(1. / reach.max(1.), 0.3 * fraction);
@@ -162,7 +182,9 @@ impl<'a, S: Simd> Ascent<'a, S> {
                 trial.parameters[k] = moved.max(least).min(most);
             }
         }
-        point
+        let higher = point.height.simd_gt(best.height + 10. * LEAST_GAIN);
+        let as_high = point.height.simd_gt(best.height - 10. * LEAST_GAIN);
+        best.adopt(higher | (as_high & point.converged & !best.converged), &point);
     }
 
     /// The longest step in a log rate, in units of what is allowed. The mean of a cell of zeros

@@ -63,16 +63,16 @@ impl<'a, S: Simd> Nbp<'a, S> {
             equations: &mut self.equations,
         };
         let mut start = best.clone();
-        best = self.ascent.climb(simd, &mut surface, best, active);
+        self.ascent.climb(simd, &mut surface, start.clone(), active, &mut best);
         let doubtful = active & !(best.converged & surface.is_well_determined(simd, &best));
         for power in OTHER_POWERS {
             start.parameters[1] = splat(simd, power);
-            let top = self.ascent.climb(simd, &mut surface, start.clone(), doubtful);
-            best.adopt(top.height.simd_gt(best.height + 1e-7), &top);
+            self.ascent.climb(simd, &mut surface, start.clone(), doubtful, &mut best);
         }
         if adjusted {
             surface.held = Some(best.clone());
-            best = self.ascent.climb(simd, &mut surface, best, active);
+            best.forget(active);
+            self.ascent.climb(simd, &mut surface, best.clone(), active, &mut best);
         }
         for (cell, (rate, phi)) in fitter.rates.iter_mut().zip(phi).enumerate() {
             let own = surface.cell(&best, cell, best.parameters);

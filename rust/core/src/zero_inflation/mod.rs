@@ -2,6 +2,7 @@
 
 mod surface;
 
+use rand::RngExt;
 use surface::Zinb;
 
 use crate::ascent::{Ascent, Point};
@@ -9,12 +10,18 @@ use crate::batch::{Batch, map_table, scatter};
 use crate::fit::likelihood::{POISSON, saturated_poisson};
 use crate::fit::{Dispersion, Fitter};
 use crate::lanes::*;
+use crate::random::stream;
 use crate::{Counts, Job, Layout, Result};
 
 /// The numbers that [`fit`] gives for each feature.
 pub const WIDTH: usize = 8;
 /// A gain in log-likelihood below this is within the error of the fits, and counts as none.
 const NO_GAIN: f64 = 1e-6;
+/// With no more counts above zero than this for each column of a design that is not one-way, the
+/// likelihood has a maximum for many ways of sharing the zeros between the NB and the inflation.
+const FEW_POSITIVES: f64 = 3.;
+/// Such features get this many random starts more.
+const RANDOM_STARTS: u64 = 8;
 
 /// For each feature in turn: the NB's dispersion, log-likelihood, samples with a mean above 0, and
 /// expected zeros among those; the ZINB's dispersion, inflation probability and gain in
@@ -67,8 +74,8 @@ impl<'a, S: Simd> Search<'a, S> {
             let full = self.full.get_or_insert_with(|| Batch::new(simd, batch.layout));
             full.load(counts, features, false);
             self.zinb.load(simd, full);
-            let exact = self.ascent.climb(simd, &mut self.zinb, best.clone(), sharp);
-            best.adopt(sharp, &exact);
+            best.forget(sharp);
+            self.ascent.climb(simd, &mut self.zinb, best.clone(), sharp, &mut best);
         }
         let (phi, inflation) = self.zinb.natural(&best);
         let gain = best.height - nb_height;
@@ -111,27 +118,31 @@ impl<'a, S: Simd> Search<'a, S> {
         let n = batch.layout.sizes().iter().filter(|&&size| size > 0.).count() as f64;
         let active = self.zinb.n_positives.simd_gt(0.);
         let zero_share = keep(active, 1. - self.zinb.n_positives / n);
-        let (nb_phi, own) = (self.nb.phi, self.rates_of_positives(simd, batch));
-        let nb = &self.nb.rates;
+        let inflated = self.zinb.parameters(splat(simd, 0.), zero_share);
         // The two extremes: the NB explains the zeros, or inflation explains them all.
-        let mut starts = vec![
-            Point::new(nb, self.zinb.parameters(nb_phi, 0.02 * zero_share)),
-            Point::new(&own, self.zinb.parameters(splat(simd, 0.), zero_share)),
-        ];
-        if !batch.layout.is_one_way() {
-            starts.push(Point::new(nb, self.zinb.parameters(splat(simd, 0.), zero_share)));
-        }
-        let mut best = starts[0].clone();
-        for start in starts {
-            let top = self.ascent.climb(simd, &mut self.zinb, start, active);
-            best.adopt(top.height.simd_gt(best.height + 1e-7), &top);
+        let mut best =
+            Point::new(&self.nb.rates, self.zinb.parameters(self.nb.phi, 0.02 * zero_share));
+        self.ascent.climb(simd, &mut self.zinb, best.clone(), active, &mut best);
+        let start = Point::new(&self.rates_of_positives(simd, batch, None), inflated);
+        self.ascent.climb(simd, &mut self.zinb, start, active, &mut best);
+
+        let few = FEW_POSITIVES * batch.layout.n_columns() as f64;
+        let doubtful = active & self.zinb.n_positives.simd_le(few);
+        if !batch.layout.is_one_way() && doubtful.any_true() {
+            let start = Point::new(&self.nb.rates, inflated);
+            self.ascent.climb(simd, &mut self.zinb, start, doubtful, &mut best);
+            for seed in 0..RANDOM_STARTS {
+                let start = Point::new(&self.rates_of_positives(simd, batch, Some(seed)), inflated);
+                self.ascent.climb(simd, &mut self.zinb, start, doubtful, &mut best);
+            }
         }
         best
     }
 
-    /// Rates that ignore the zeros, but for those that the design separates.
+    /// Rates that ignore the zeros, but for those that the design separates. With a `seed`, each
+    /// cell of zeros pulls them far up or far down.
     #[simd]
-    fn rates_of_positives(&mut self, simd: S, batch: &Batch<S>) -> Vec<V<S>> {
+    fn rates_of_positives(&mut self, simd: S, batch: &Batch<S>, seed: Option<u64>) -> Vec<V<S>> {
         let zero = splat(simd, 0.);
         let (mut weights, mut rates) = (batch.totals().to_vec(), batch.totals().to_vec());
         let mut overall = zero;
@@ -144,11 +155,14 @@ impl<'a, S: Simd> Search<'a, S> {
             (*weight, *rate) = (found, keep(found.simd_gt(0.), ln(*rate / depth)));
             overall += found * *rate;
         }
-        // Cells of zeros settle only the coefficients that the others leave open.
+        // Unless they pull, cells of zeros settle only the coefficients that the others leave open.
         overall /= self.zinb.n_positives.max(1.);
+        let mut noise = seed.map(|seed| stream(seed, &[]));
+        let pull = if seed.is_some() { 0.1 } else { 1e-6 };
         for (weight, rate) in weights.iter_mut().zip(&mut rates) {
-            *rate = weight.simd_gt(0.).select(*weight * *rate, 1e-6 * overall);
-            *weight = weight.max(1e-6);
+            let shift = noise.as_mut().map_or(0., |noise| if noise.random() { 5. } else { -10. });
+            *rate = weight.simd_gt(0.).select(*weight * *rate, pull * (overall + shift));
+            *weight = weight.max(pull);
         }
         self.ascent.equations.factorise(simd, &weights);
         self.ascent.equations.project(simd, &mut rates);
