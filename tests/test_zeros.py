@@ -28,7 +28,7 @@ def direct_loglik(y, sizes, phi, inflation):
     def loss(log_rate):
         mu = np.exp(log_rate) * sizes
         nb = stats.nbinom(1 / phi, 1 / (1 + phi * mu)) if phi else stats.poisson(mu)
-        return -np.log((1 - inflation) * nb.pmf(y) + inflation * (y == 0)).sum()
+        return -np.log((1 - inflation) * nb.pmf(y) + inflation * (y == 0) + 1e-300).sum()
 
     start = np.log(y.sum() / sizes.sum() / (1 - inflation))
     return -optimize.minimize_scalar(loss, (start - 0.1, start)).fun

@@ -32,6 +32,8 @@ DEFAULT_RESAMPLES = 999
 PILOT_SHARE, FEWEST_PILOTS, MOST_PILOTS = 0.4, 199, 9_999
 # An NBP fit whose variances exceed the means by less than this share is at the Poisson limit.
 POISSON_LIMIT = 1e-6
+# With 3 residual degrees of freedom the 5% tests of NBP by `ml` reject 8%; with 8 they hold.
+FEWEST_DF_FOR_NBP = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -127,6 +129,14 @@ def regression_test(
     )
 
     estimates, notices = _estimates(study, fit, model, response.labels)
+    if (
+        request[:2] == ("nbp", False)
+        and np.subtract(*study.design.matrix.shape) < FEWEST_DF_FOR_NBP
+    ):
+        notices.append(
+            "With so few observations, NBP by maximum likelihood is rejected too often: "
+            f"use {ids.option('method', 'apl')}."
+        )
     for notice in notices:
         log.info("%s", notice)
     settings = {

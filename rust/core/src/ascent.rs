@@ -10,6 +10,9 @@ use crate::lanes::*;
 /// A climb ends when the next step promises less log-likelihood than this.
 const LEAST_GAIN: f64 = 1e-8;
 const MAX_STEPS: usize = 300;
+/// Approximate curvatures can leave a climb creeping along a flat ridge until its last step. It has
+/// converged if it then promises less than this.
+const NEGLIGIBLE_GAIN: f64 = 1e-4;
 /// The longest step in a log rate or in a parameter.
 const LONGEST: f64 = 1.5;
 /// A cell's curvature counts as no less than this share of its [`CellTerms::weight`].
@@ -182,6 +185,7 @@ impl<'a, S: Simd> Ascent<'a, S> {
                 trial.parameters[k] = moved.max(least).min(most);
             }
         }
+        point.converged |= active & step.height.simd_lt(NEGLIGIBLE_GAIN);
         let higher = point.height.simd_gt(best.height + 10. * LEAST_GAIN);
         let as_high = point.height.simd_gt(best.height - 10. * LEAST_GAIN);
         best.adopt(higher | (as_high & point.converged & !best.converged), &point);
@@ -289,4 +293,39 @@ fn step_in_box<S: Simd>(terms: Terms<S>, at: [V<S>; 2], bounds: [(f64, f64); 2])
     let y = ((score[1] - slope * score[0]) / pivot).max(down[1]).min(up[1]);
     let x = ((score[0] - cross * y) / first).max(down[0]).min(up[0]);
     [x, ((score[1] - cross * x) / second).max(down[1]).min(up[1])]
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_point_in_the_box_beats_the_step(
+            score in [-5.0..5.0, -5.0..5.0],
+            curvature in [0.1..4.0f64, 0.1..4.0f64],
+            correlation in -0.99..0.99,
+            at in [0.01..0.99, 0.01..0.99],
+        ) {
+            let cross = correlation * (curvature[0] * curvature[1]).sqrt();
+            let gain = |x: f64, y: f64| {
+                x * (score[0] - 0.5 * curvature[0] * x - cross * y) + y * (score[1] - 0.5 * curvature[1] * y)
+            };
+            let [x, y] = dispatch!(Level::new(), simd => {
+                let lanes = |pair: [f64; 2]| pair.map(|value| splat(simd, value));
+                let (score, curvature, cross) = (lanes(score), lanes(curvature), splat(simd, cross));
+                let terms = Terms { score, curvature, cross, ..Terms::new(simd) };
+                step_in_box(terms, lanes(at), [(0., 1.); 2]).map(|step| step[0])
+            });
+            prop_assert!((x + at[0] - 0.5).abs().max((y + at[1] - 0.5).abs()) < 0.5 + 1e-12);
+            for (i, j) in (0..=20).flat_map(|i| (0..=20).map(move |j| (f64::from(i), f64::from(j)))) {
+                prop_assert!(gain(i / 20. - at[0], j / 20. - at[1]) <= gain(x, y) + 1e-12);
+            }
+        }
+    }
 }

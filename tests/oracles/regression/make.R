@@ -19,11 +19,11 @@ fits <- function(d) {
   phi <- exp(optimize(cox_reid, log(1 / nb2$theta) + c(-1, 2), maximum = TRUE, tol = 1e-9)$maximum)
   apl <- held(phi)
 
-  # NBP jointly; with `at`, adjusted at those log rates.
+  # NBP jointly; with `at`, adjusted, and with the dispersions of those log rates.
   nbp_loglik <- function(p, at = NULL) {
     eta <- drop(x %*% p[beta])
     phi <- function(eta) exp(p[-beta][1] + p[-beta][2] * eta)
-    loglik(d$exposure * exp(eta), phi(eta)) -
+    loglik(d$exposure * exp(eta), phi(if (is.null(at)) eta else at)) -
       if (is.null(at)) 0 else adjustment(d$exposure * exp(at), phi(at))
   }
   climb <- function(p, ...) {
@@ -33,7 +33,7 @@ fits <- function(d) {
   }
   nbp <- climb(c(coef(nb2), -log(nb2$theta), 0))
   nbp_apl <- nbp
-  for (round in 1:4) nbp_apl <- climb(nbp_apl, at = drop(x %*% nbp_apl[beta]))
+  for (round in 1:8) nbp_apl <- climb(nbp_apl, at = drop(x %*% nbp_apl[beta]))
 
   row <- function(model, method, coef, alpha, loglik, se = NA * coef) {
     data.frame(model, method, loglik, alpha0 = alpha[[1]], alpha1 = alpha[[2]], coef = t(unname(coef)), se = t(unname(se)))

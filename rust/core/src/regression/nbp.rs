@@ -19,6 +19,8 @@ const OTHER_POWERS: [f64; 4] = [-1.2, 1., -3., 3.];
 const ENOUGH_INFORMATION: f64 = 2.;
 /// The same for the level, as a number of overdispersed counts beyond the design's columns.
 const ENOUGH_COUNTS: f64 = 5.;
+/// How often the adjusted fit is repeated with the rates that it found.
+const REFRESHES: usize = 2;
 
 pub struct Nbp<'a, S: Simd> {
     ascent: Ascent<'a, S>,
@@ -69,7 +71,7 @@ impl<'a, S: Simd> Nbp<'a, S> {
             start.parameters[1] = splat(simd, power);
             self.ascent.climb(simd, &mut surface, start.clone(), doubtful, &mut best);
         }
-        if adjusted {
+        for _ in 0..if adjusted { REFRESHES } else { 0 } {
             surface.held = Some(best.clone());
             best.forget(active);
             self.ascent.climb(simd, &mut surface, best.clone(), active, &mut best);
@@ -88,8 +90,8 @@ impl<'a, S: Simd> Nbp<'a, S> {
 struct Likelihoods<'b, 'a, S: Simd> {
     batch: &'b Batch<'b, S>,
     centre: V<S>,
-    /// The rates at which the adjustment is taken. They are held, so that it moves the dispersion
-    /// parameters alone.
+    /// For Cox and Reid's: the rates of an earlier fit, which give the dispersions and the
+    /// adjustment. It presumes that the dispersions stay put while the rates are profiled out.
     held: Option<Point<S>>,
     equations: &'b mut NormalEquations<'a, S>,
 }
@@ -114,9 +116,12 @@ impl<S: Simd> Likelihoods<'_, '_, S> {
 
     #[simd]
     fn terms(&self, simd: S, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S> {
-        let (mut terms, power) = (Terms::new(simd), at.parameters[1]);
+        let mut terms = Terms::new(simd);
+        let power = if self.held.is_some() { splat(simd, 0.) } else { at.parameters[1] };
         for (cell, own) in cells.iter_mut().enumerate() {
-            let Cell { rate, offset, phi, growth } = self.cell(at, cell, at.parameters);
+            let Cell { offset, phi, growth, .. } =
+                self.cell(self.held.as_ref().unwrap_or(at), cell, at.parameters);
+            let rate = at.rate(cell);
             let mut likelihood = Likelihood::new(phi);
             likelihood.add(self.batch.cell(cell), rate);
             terms.height += likelihood.finish();
@@ -134,7 +139,10 @@ impl<S: Simd> Likelihoods<'_, '_, S> {
                 score: power.mul_add(score, sums.score),
                 curvature: information + power * growth.mul_add(sums.cross, cross),
                 weight: information,
-                cross: [cross, offset * cross - score],
+                cross: [
+                    cross,
+                    offset * cross - if self.held.is_some() { splat(simd, 0.) } else { score },
+                ],
             };
             add(&mut terms, offset, score, curvature);
         }
