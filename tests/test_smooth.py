@@ -58,7 +58,7 @@ def test_the_published_recipe_does_raise_one():
     pd.testing.assert_series_equal(
         result.features["pvalue"], result.features["pvalue_raw"], check_names=False
     )
-    assert result.fraction_misfit > 0.1
+    assert result.pvalue < 1e-6
     assert result.settings["max_dispersion"] == 10
 
 

@@ -41,12 +41,12 @@ class Runner:
         """For a short call on this machine, with no progress bar."""
         return Work(self.threads or 0)
 
-    def split(self, count: int, most: int | None = None, among: int = 1) -> list[np.ndarray]:
+    def split(self, count: int, most: int | None = None, least: int = 1) -> list[np.ndarray]:
         """The numbers below `count` in consecutive pieces of at most `most`.
 
-        `among` says how many such sets of pieces will run together.
+        For an executor they are smaller, but not below `least`, which is worth a task.
         """
-        pieces = 1 if self.executor is None else PIECES_ON_EXECUTOR // among
+        pieces = 1 if self.executor is None else min(PIECES_ON_EXECUTOR, count // least)
         if most is not None:
             pieces = max(pieces, -(-count // max(most, 1)))
         return np.array_split(np.arange(count), max(1, min(pieces, count)))

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 # Counts in one piece of a table: a few hundred megabytes where a piece needs dense arrays.
 COUNTS_PER_PIECE = 2**24
+# Fewer than this are resampled sooner than they are sent to a worker.
+FEWEST_COUNTS_PER_PIECE = 2**13
 
 
 class Options(TypedDict, total=False):
@@ -113,10 +115,11 @@ class Study:
         key = (zlib.crc32(purpose.encode()), index)
         return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1, np.uint64)[0])
 
-    def split(self, features: np.ndarray, among: int = 1) -> list[np.ndarray]:
-        """`features` in pieces to hand to the runner, `among` so many tables of their size."""
-        most = COUNTS_PER_PIECE // len(self.size_factors)
-        return [features[piece] for piece in self.runner.split(len(features), most, among)]
+    def split(self, features: np.ndarray) -> list[np.ndarray]:
+        """`features` in pieces to hand to the runner."""
+        n = len(self.size_factors)
+        most, least = COUNTS_PER_PIECE // n, -(-FEWEST_COUNTS_PER_PIECE // n)
+        return [features[piece] for piece in self.runner.split(len(features), most, least)]
 
     def feature_frame(self) -> pd.DataFrame:
         """The start of a result's features: ``status`` and ``mean`` (at the average depth)."""
@@ -196,7 +199,7 @@ def map_features(
     first one's runner and one progress bar. The result has a list of pieces for each job.
     """
     runner = jobs[0][0].runner
-    splits = [study.split(features, len(jobs)) for study, features, _ in jobs]
+    splits = [study.split(features) for study, features, _ in jobs]
     pieces = (
         (len(piece), (study.table.counts[piece], study.layout, piece, *arguments))
         for (study, _, arguments), split in zip(jobs, splits, strict=True)

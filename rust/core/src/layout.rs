@@ -17,6 +17,8 @@ pub struct Layout {
     sizes: Vec<f64>,
     /// Each cell's row in the basis that the fitter works in, as `(column, value)` without zeros.
     basis: Vec<Vec<(usize, f64)>>,
+    /// The same by column, as `(cell, value)`.
+    basis_columns: Vec<Vec<(usize, f64)>>,
     /// Columns by cells: takes the cells' log rates to the user's coefficients.
     projection: Vec<Vec<f64>>,
     zero_nodes: OnceLock<ZeroNodes>,
@@ -41,7 +43,12 @@ impl Layout {
         }
         let cells: Vec<usize> = samples.iter().map(|&sample| cells[sample]).collect();
         let (basis, projection) = condition(rows, columns)?;
+        let mut basis_columns = vec![Vec::new(); columns];
+        for (cell, row) in basis.iter().enumerate() {
+            row.iter().for_each(|&(column, value)| basis_columns[column].push((cell, value)));
+        }
         Ok(Self {
+            basis_columns,
             columns,
             starts: (0..=n_cells).map(|cell| cells.partition_point(|&c| c < cell)).collect(),
             sizes: samples.iter().map(|&sample| sizes[sample]).collect(),
@@ -101,6 +108,11 @@ impl Layout {
     /// column and without zeros. In a one-way layout the basis is the cells themselves.
     pub fn basis(&self) -> &[Vec<(usize, f64)>] {
         &self.basis
+    }
+
+    /// The columns of [`Self::basis`], as `(cell, value)` in order of cell and without zeros.
+    pub fn basis_columns(&self) -> &[Vec<(usize, f64)>] {
+        &self.basis_columns
     }
 
     /// For each of the user's coefficients, its weights on the cells' log rates.

@@ -137,10 +137,16 @@ pub fn bootstrap<S: Simd, T: Statistic<S>>(
         let mut noise = Noise::new(seed, &[key, 0]);
         let mut tally = Tally::new(observed[feature], stream(seed, &[key, 1]));
         sampler.prepare(rates, phi);
+        // Few and very dispersed counts land far from the values that generated them.
+        let far_flung = phi[0] * layout.n_columns() as f64 > 0.5 * layout.n_samples() as f64;
         loop {
             job.check()?;
             sampler.resample(batch, &mut noise);
-            fitter.start_at(rates, phi[0]);
+            if far_flung {
+                fitter.start(simd, batch, splat(simd, phi[0]));
+            } else {
+                fitter.start_at(rates, phi[0]);
+            }
             let converged =
                 fitter.fit(simd, batch, Dispersion::Ml, RESAMPLE_TOLERANCE).to_bitmask();
             let statistics = statistic.evaluate(batch, fitter);

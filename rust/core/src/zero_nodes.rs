@@ -72,8 +72,8 @@ fn choose_nodes(logs: &[f64]) -> Vec<f64> {
     };
     let (middle, reach) = ((high + low) / 2., (high - low) / 2.);
     // The functions are analytic within π of the real line (where 1 + φμ = 0), so this many nodes
-    // leave a relative error of about 1e-7 in one term, and less in a sum.
-    let count = (6. + 3.5 * reach).ceil() as usize;
+    // leave a relative error of about 1e-8 in one term, and less in a sum.
+    let count = (7. + 4. * reach).ceil() as usize;
     if distinct.len() <= count {
         return distinct;
     }

@@ -22,6 +22,16 @@ fn row_start(row: usize) -> usize {
     row * (row + 1) / 2
 }
 
+/// The product of a sparse vector, as `(index, value)`, and a full one.
+#[inline(always)]
+fn dot<S: Simd>(simd: S, sparse: &[(usize, f64)], full: &[V<S>]) -> V<S> {
+    let mut sum = splat(simd, 0.);
+    for &(i, x) in sparse {
+        sum = full[i].mul_add(x, sum);
+    }
+    sum
+}
+
 impl<'a, S: Simd> NormalEquations<'a, S> {
     pub fn new(simd: S, layout: &'a Layout) -> Self {
         let zeros = |count| vec![splat(simd, 0.); count];
@@ -73,11 +83,8 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
             }
             return;
         }
-        self.vector.fill(splat(simd, 0.));
-        for (row, value) in self.layout.basis().iter().zip(&*values) {
-            for &(j, x) in row {
-                self.vector[j] = value.mul_add(x, self.vector[j]);
-            }
+        for (entry, column) in self.vector.iter_mut().zip(self.layout.basis_columns()) {
+            *entry = dot(simd, column, values);
         }
         self.forward(0);
         for (entry, &inverse) in self.vector.iter_mut().zip(&self.inverse_pivots) {
@@ -90,10 +97,7 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
             }
         }
         for (row, value) in self.layout.basis().iter().zip(values) {
-            *value = splat(simd, 0.);
-            for &(j, x) in row {
-                *value = self.vector[j].mul_add(x, *value);
-            }
+            *value = dot(simd, row, &self.vector);
         }
     }
 

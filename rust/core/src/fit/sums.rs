@@ -72,6 +72,7 @@ pub struct Slope<S: Simd> {
 pub struct DispersionSums<S: Simd> {
     shape: Shape<S>,
     any_shifted: bool,
+    rows: usize,
     trigamma_tail: V<S>,
     /// `Σ ln(x / r' / (1 + φμ))`, which is `Σ ln(1 + z)` without the shift.
     logs: LogSum<S>,
@@ -96,6 +97,7 @@ impl<S: Simd> DispersionSums<S> {
             any_shifted: shape.shifted.any_true(),
             trigamma_tail: trigamma_tail(shape.inverse_base),
             shape,
+            rows: 0,
             logs: LogSum::new(phi.simd),
             series: zero,
             ratios: [zero; 3],
@@ -110,31 +112,36 @@ impl<S: Simd> DispersionSums<S> {
     pub fn add(&mut self, (rows, zeros): (&[Row<S>], &[Zeros<S>]), rate: V<S>) -> CellSums<S> {
         let (shape, phi) = (&self.shape, self.shape.phi);
         let mut sums = CellSums::new(rate.simd);
-        // A factor of `logs` lies within 1e±25, so eight of them cannot overflow.
-        for rows in rows.chunks(8) {
-            for &Row { y, size } in rows {
-                let mu = rate * size;
-                let damping = 1. / phi.mul_add(mu, 1.);
-                let e = sums.add(y, mu, damping);
-                self.logs.add(y.mul_add(shape.inverse_base, 1.) * damping);
-                let z = phi * e;
-                self.series = (z * z).mul_add(polynomial(z, [-0.5, 1. / 3., -0.25]), self.series);
-                let inverse = 1. / (y + shape.base);
-                let ratio = y * inverse;
-                self.ratios[0] += ratio;
-                self.ratios[1] = ratio.mul_add(inverse, self.ratios[1]);
-                self.ratios[2] = (e * e).mul_add(inverse, self.ratios[2]);
-                let mut digamma = digamma_tail(inverse * inverse) - shape.digamma_tail;
-                let mut trigamma = trigamma_tail(inverse) - self.trigamma_tail;
-                if self.any_shifted {
-                    let skipped = Skipped::at(y + shape.r);
-                    digamma -= keep(shape.shifted, skipped.inverses - shape.skipped.inverses);
-                    trigamma += keep(shape.shifted, skipped.squares - shape.skipped.squares);
-                }
-                self.tails[0] += digamma;
-                self.tails[1] += trigamma;
+        for &Row { y, size } in rows {
+            let mu = rate * size;
+            let damping = 1. / phi.mul_add(mu, 1.);
+            let e = sums.add(y, mu, damping);
+            let z = phi * e;
+            self.series = (z * z).mul_add(polynomial(z, [-0.5, 1. / 3., -0.25]), self.series);
+            // A factor lies within 1e±25, so eight of them cannot overflow.
+            self.logs.add(y.mul_add(shape.inverse_base, 1.) * damping);
+            self.rows += 1;
+            if self.rows.is_multiple_of(8) {
+                self.logs.rescale();
             }
-            self.logs.rescale();
+            if y.simd_eq(0.).all_true() {
+                self.ratios[2] = (e * e).mul_add(shape.inverse_base, self.ratios[2]);
+                continue;
+            }
+            let inverse = 1. / (y + shape.base);
+            let ratio = y * inverse;
+            self.ratios[0] += ratio;
+            self.ratios[1] = ratio.mul_add(inverse, self.ratios[1]);
+            self.ratios[2] = (e * e).mul_add(inverse, self.ratios[2]);
+            let mut digamma = digamma_tail(inverse * inverse) - shape.digamma_tail;
+            let mut trigamma = trigamma_tail(inverse) - self.trigamma_tail;
+            if self.any_shifted {
+                let skipped = Skipped::at(y + shape.r);
+                digamma -= keep(shape.shifted, skipped.inverses - shape.skipped.inverses);
+                trigamma += keep(shape.shifted, skipped.squares - shape.skipped.squares);
+            }
+            self.tails[0] += digamma;
+            self.tails[1] += trigamma;
         }
         self.linear[0] += sums.score;
         self.linear[1] += sums.weight - phi * sums.cross;

@@ -1,0 +1,135 @@
+"""The error rates of the defaults on exactly-NB tables, and the smooth test's power.
+
+Usage: python studies/calibration.py [--tests smooth ...] [--cells WORD ...] [--scale 1]
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import countfit as cf
+
+# A rate passes if it is at most this many times the nominal one, beyond Monte Carlo error.
+ALLOWANCE = 1.2
+LEAST_COVERAGE = 0.92
+RNA = {"mean": (1, 5000), "dispersion": lambda mean: 0.03 + 1 / mean}
+MICROBIOME = {
+    "mean": (0.05, 100),
+    "dispersion": lambda mean: 15 * mean**-0.3,
+    "size_factors": (0.2, 5),
+}
+SINGLE_CELL = {"mean": (0.02, 0.5), "dispersion": lambda mean: 0.5 + 0 * mean}
+
+
+@dataclass(frozen=True)
+class Cell:
+    features: int
+    groups: tuple[int, ...]
+    tables: int
+    truth: dict[str, Any] = field(default_factory=lambda: RNA)
+    formula: str = "~ condition"
+    size_factors: str = "auto"
+
+    def simulate(self, seed: int, scatter: float, **changes: Any) -> cf.CountTable:
+        condition = np.repeat([f"g{k}" for k in range(len(self.groups))], self.groups)
+        age = np.random.default_rng(0).normal(50, 10, len(condition))
+        metadata = pd.DataFrame({"condition": condition, "age": age}).rename(index="s{}".format)
+        truth = {**self.truth, "dispersion_sd": scatter, **changes}
+        return cf.simulate(self.features, design=self.formula, metadata=metadata, rng=seed, **truth)
+
+
+WIDE = {**RNA, "size_factors": (0.1, 10)}
+CELLS = {
+    "2 v 2": Cell(2000, (2, 2), 40),
+    "3 v 3, 50 features": Cell(50, (3, 3), 60),
+    "3 v 3, 20,000 features": Cell(20_000, (3, 3), 20),
+    "3 v 3, known size factors": Cell(2000, (3, 3), 40, size_factors="size_factor"),
+    "3 v 9": Cell(2000, (3, 9), 40),
+    "10, with a covariate": Cell(1000, (5, 5), 40, formula="~ age + condition"),
+    "5 v 5, hundredfold depths": Cell(2000, (5, 5), 40, WIDE),
+    "5 v 5, hundredfold, known": Cell(2000, (5, 5), 40, WIDE, size_factors="size_factor"),
+    "25 v 25": Cell(500, (25, 25), 30),
+    "microbiome, 10 v 10": Cell(2000, (10, 10), 30, MICROBIOME),
+    "microbiome, 30 v 70": Cell(500, (30, 70), 20, MICROBIOME),
+    "single cells, 500": Cell(500, (250, 250), 12, SINGLE_CELL),
+}
+# Each test, and the scatter of the log dispersions about their trend that its null allows.
+TESTS: dict[str, tuple[Callable[..., cf.TableTest], dict[str, Any], float]] = {
+    "smooth": (cf.smooth_test, {}, 0.5),
+    "zeros": (cf.zero_inflation_test, {}, 0.5),
+    # Fewer resamples than the default change the resolution, not the calibration.
+    "genewise": (cf.dispersion_test, {"dispersion": "genewise", "n_resamples": 19}, 0.5),
+    "trended": (cf.dispersion_test, {"dispersion": "trended", "n_resamples": 19}, 0),
+}
+
+
+def error_rates(test: str, cell: Cell, tables: int) -> dict[str, Any]:
+    function, own, scatter = TESTS[test]
+    results = [
+        function(cell.simulate(seed, scatter), cell.formula, size_factors=cell.size_factors,
+                 rng=seed, progress=False, **own)
+        for seed in range(tables)
+    ]  # fmt: skip
+    row, holds = {"tables": tables}, True
+    for level in (0.05, 0.01):
+        rates = np.array([(r.features["pvalue"].dropna() <= level).mean() for r in results])
+        row[f"features at {level}"] = f"{rates.mean():.4f}"
+        holds &= rates.mean() - 2 * stats.sem(rates) <= ALLOWANCE * level
+    rejected = sum(r.pvalue <= 0.05 for r in results)
+    excluded = sum(r.fraction_misfit_interval[0] > 0 for r in results)
+    holds &= rejected <= stats.binom.ppf(0.975, tables, ALLOWANCE * 0.05)
+    holds &= excluded <= stats.binom.ppf(0.975, tables, 1 - LEAST_COVERAGE)
+    return row | {
+        "tables rejected": rejected,
+        "intervals without 0": excluded,
+        "mean z": f"{np.mean([r.fisher_z for r in results]):.2f}",
+        "mean fraction": f"{np.mean([r.fraction_misfit for r in results]):.3f}",
+        "holds": "yes" if holds else "NO",
+    }
+
+
+def power(samples: int) -> dict[str, Any]:
+    """Where every feature departs: the share with p ≤ 0.05, and the estimated fraction."""
+    cell, row = Cell(1000, (samples // 2,) * 2, 1), {}
+    for departure in ("outliers", "zeros", "two_modes", "poisson_lognormal"):
+        table = cell.simulate(0, 0.5, departure=departure)
+        result = cf.smooth_test(table, cell.formula, n_resamples=199, rng=0, progress=False)
+        caught = (result.features["pvalue"].dropna() <= 0.05).mean()
+        row[departure] = f"{caught:.2f} ({result.fraction_misfit:.2f})"
+    return row
+
+
+def show(title: str, rows: Any) -> None:
+    """Prints a Markdown table, each row as soon as it is known."""
+    for number, (name, row) in enumerate(rows):
+        if number == 0:
+            print(f"\n| {title} | " + " | ".join(row) + " |\n" + "| --- " * (len(row) + 1) + "|")
+        print(f"| {name} | " + " | ".join(map(str, row.values())) + " |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tests", nargs="+", choices=[*TESTS, "power"], default=[*TESTS, "power"])
+    parser.add_argument(
+        "--cells", nargs="+", default=[""], help="only cells with one of these words"
+    )
+    parser.add_argument("--scale", type=float, default=1, help="times as many tables")
+    arguments = parser.parse_args()
+    cells = {name: c for name, c in CELLS.items() if any(word in name for word in arguments.cells)}
+    for test in arguments.tests:
+        if test == "power":
+            show("samples", ((n, power(n)) for n in (6, 12, 24, 50, 100)))
+        else:
+            counts = {name: max(2, round(c.tables * arguments.scale)) for name, c in cells.items()}
+            show(test, ((name, error_rates(test, cells[name], k)) for name, k in counts.items()))
+
+
+if __name__ == "__main__":
+    main()
