@@ -89,7 +89,7 @@ def test_the_demo_finds_the_truth_that_it_states():
 
 
 def test_check_writes_the_same_bytes_on_any_threads_and_on_dask(scheduler):
-    check = ["check", *QUICK, "--n-shuffles", "4", "--no-dispersion-models"]
+    check = ["check", *QUICK, "--n-shuffles", "4", "--no-dispersion-models", "--no-calibrate"]
     run(*check, "--out", "one")
     run(*check, "--out", "dask", "--scheduler", scheduler)
     done = subprocess.run(
@@ -104,7 +104,7 @@ def test_the_work_goes_to_the_scheduler(scheduler):
     from distributed import Client, get_task_stream
 
     with Client(scheduler) as client, get_task_stream(client) as stream:
-        run("smooth", *QUICK, "--out", "out", "--scheduler", scheduler)
+        run("smooth", *QUICK, "--no-calibrate", "--out", "out", "--scheduler", scheduler)
     assert len({task["worker"] for task in stream.data}) == 2
 
 

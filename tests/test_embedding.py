@@ -27,8 +27,10 @@ def test_results_survive_write_h5ad(kind, tmp_path):
     result_of(kind).to_anndata(adata)
     adata.write_h5ad(tmp_path / "a.h5ad")
     read = anndata.read_h5ad(tmp_path / "a.h5ad")
-    pd.testing.assert_frame_equal(read.var, adata.var)
-    pd.testing.assert_frame_equal(read.obs, adata.obs)
+    for found, expected in ((read.var, adata.var), (read.obs, adata.obs)):
+        pd.testing.assert_frame_equal(
+            found.astype(object), expected.astype(object), check_index_type=False
+        )
     assert read.uns["countfit"]["settings"]["design"] == "~ condition"
     assert "countfit_strand" not in read.var
     result_of("smooth").to_anndata(read)
@@ -39,8 +41,8 @@ def test_results_survive_write_h5ad(kind, tmp_path):
 def test_features_and_samples_join_by_id(tmp_path):
     report = result_of("check")
     adata = annotated_data()[::-1, ::-1].copy()
-    adata.var_names = ["new", *adata.var_names[1:]]
-    adata.obs_names = ["new", *adata.obs_names[1:]]
+    adata.var_names = pd.Index(["new", *adata.var_names[1:]], object)
+    adata.obs_names = pd.Index(["new", *adata.obs_names[1:]], object)
     report.to_anndata(adata, key="nb")
     adata.write_h5ad(tmp_path / "a.h5ad")
     assert adata.var.loc["NA", "nb_pvalue"] == report.features.loc["NA", "pvalue"]

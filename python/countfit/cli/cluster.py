@@ -26,7 +26,8 @@ def executor_at(address: str | None) -> Iterator[Any]:
     except ImportError:
         raise InputError('--scheduler needs Dask: pip install "dask[distributed]"') from None
     # Dask logs a traceback of its own for each failure that is reported here.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # a bad address, protocol or certificate, or no answer

@@ -25,6 +25,7 @@ _GROUPS = {
 }
 _AGAINST = {"abundance": "Mean count", "zeros": "Share of zeros"}
 _NAMED_SAMPLES = 6
+_FEWEST_IN_BIN = 10
 
 
 def mock(result: Any, ax: Axes | None = None, *, level: float = 0.01) -> Axes:
@@ -87,13 +88,10 @@ def samples(result: Any, ax: Axes | None = None) -> Axes:
 
 def profile(result: Any, ax: Axes | None = None, *, against: str = "abundance") -> Axes:
     """The share of features with p < 0.05, in bins of ``abundance`` or of ``zeros``."""
-    if against not in _AGAINST:
-        raise InputError(f"against must be 'abundance' or 'zeros', not {against!r}.")
-    bins = canvas.frame(result, "profile", "share_rejected", needs="the result of check")
-    bins = bins[bins["against"] == against]
+    bins = profile_bins(result, against)
     ax = canvas.axes(ax, _AGAINST[against], "Features with p < 0.05")
     if bins.empty:
-        return canvas.nothing(ax, "No feature was tested")
+        return canvas.nothing(ax, "Too few features were tested")
     # Wilson's 95% interval, near enough.
     share, n = bins["share_rejected"], bins["n_features"]
     centre = (n * share + 2) / (n + 4)
@@ -109,6 +107,14 @@ def profile(result: Any, ax: Axes | None = None, *, against: str = "abundance") 
         ax.set_xlim(-0.03, 1.03)
         canvas.percent(ax.xaxis)
     return ax
+
+
+def profile_bins(result: Any, against: str) -> pd.DataFrame:
+    """The bins that have enough features to mean something."""
+    if against not in _AGAINST:
+        raise InputError(f"against must be 'abundance' or 'zeros', not {against!r}.")
+    bins = canvas.frame(result, "profile", "share_rejected", needs="the result of check")
+    return bins[(bins["against"] == against) & (bins["n_features"] >= _FEWEST_IN_BIN)]
 
 
 def directions(result: Any, ax: Axes | None = None) -> Axes:

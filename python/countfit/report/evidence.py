@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .. import ids, plot
 from ..dispersion.results import DispersionComparison, DispersionTest, MeanDispersion
 from ..findings import CheckReport, MockComparison, RankTest
+from ..plot.evidence import profile_bins
 from ..regression import RegressionTest
 from ..residuals import Envelope
 from ..results import Result, TableTest
@@ -67,14 +68,15 @@ def _fit(report: CheckReport) -> Iterator[Part]:
 
 def _harm(report: CheckReport) -> Iterator[Part]:
     if report.mock is not None:
-        real = report.mock.excess.loc[NB_TESTS, "real"]
-        control = report.mock.excess.loc[NB_TESTS, "control"]
+        low, high = (report.mock.excess.loc[NB_TESTS].agg(end) for end in ("min", "max"))
         yield Part(
             "Does it cause false positives?",
             image(plot.mock, report),
-            f"Between random groups, negative binomial (NB) tests called {real.min():.1%} to "
-            f"{real.max():.1%} of features different, against {control.min():.1%} to "
-            f"{control.max():.1%} in simulated NB data.",
+            f"Between random groups, negative binomial (NB) tests called {low['real']:.1%} to "
+            f"{high['real']:.1%} of features different (simulated NB data: {low['control']:.1%} to "
+            f"{high['control']:.1%}), and up to {high['real_discovery']:.0%} of comparisons had a "
+            "hit after correcting for multiple tests "
+            f"(simulated: {high['control_discovery']:.0%}).",
             "Every such call is false, but only the excess over the grey bar is owed to misfit.",
         )
 
@@ -124,7 +126,7 @@ def _profiles(report: CheckReport) -> Iterator[Part]:
             "very variable.",
         ),
     ):
-        shares = report.profile.loc[report.profile["against"] == against, "share_rejected"]
+        shares = profile_bins(report, against)["share_rejected"]
         if len(shares) > 1:
             finding = (
                 f"The test rejects {shares.iloc[0]:.0%} of the {ends[0]} and {shares.iloc[-1]:.0%} "
