@@ -105,7 +105,7 @@ def test_the_work_goes_to_the_scheduler(scheduler):
 
     with Client(scheduler) as client, get_task_stream(client) as stream:
         run("smooth", *QUICK, "--no-calibrate", "--out", "out", "--scheduler", scheduler)
-    assert len(stream.data) > 1
+    assert {task["status"] for task in stream.data} == {"OK"}
 
 
 def test_a_scheduler_that_does_not_answer_is_one_message(monkeypatch):
