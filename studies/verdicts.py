@@ -111,6 +111,7 @@ def tools(args: argparse.Namespace) -> None:
             data, design, n_shuffles=args.shuffles, keep_pvalues=True, **options
         )
         sizes = cf.sample_fit(data, design, **options)["size_factor"]
+        sizes /= stats.gmean(sizes)  # DESeq2 goes astray on factors far from 1
         samples = pd.DataFrame({"group": data.metadata[design.strip("~ ")], "size": sizes})
         with tempfile.TemporaryDirectory() as folder:
             data.to_frame().loc[mock.groups.index].to_csv(f"{folder}/counts.csv", index=False)

@@ -89,6 +89,7 @@ def test_a_users_test_gets_labelled_frames_without_empty_samples():
     pd.testing.assert_frame_equal(counts, data.to_frame().iloc[:, :10])
     assert list(design["mock"]) == list(result.shuffles[0][:10])
     assert sizes.index.equals(counts.columns)
+    assert sizes.prod() == pytest.approx(1)
     row = result.rates.iloc[0]
     assert (row["test"], row["below_0.01"], row["any_discovery"]) == ("mine", 1 / 40, 1)
 

@@ -234,8 +234,10 @@ class Advice:
         return steps
 
     def _if_harmless(self) -> list[str]:
+        also = self.rank_test_usable and len(self._sound) < 2
         return [
-            f"Go on with {self._preferred}.",
+            f"Go on with {self._preferred}."
+            + (f" A rank test held its level too: {self._rank[1]}." if also else ""),
             "Before you report a hit that is among the poorly fit features (q < 0.1 here), plot "
             "its counts: it may rest on a few samples.",
         ]
@@ -281,7 +283,7 @@ class Advice:
     def _liberal(self) -> list[str]:
         return [
             f"Allow for false positives from {_TOOLS[test]} that are not owed to misfit alone: the "
-            f"{test} test had {self.evidence.against_control(test, measures[0])}."
+            f"{test} test had {self.evidence.against_control(test, measures[-1])}."
             for test in NB_TESTS[1:]
             if not self.evidence.inflated(test) and (measures := self._too_many(test))
         ]

@@ -59,7 +59,7 @@ def check(
     samples = rate_samples(study)
     flagged = samples["flagged"].to_numpy()
     if flagged.any():
-        samples.attrs.update(misfit_with_and_without(study, flagged, max_dispersion))
+        samples.attrs.update(misfit_with_and_without(study, flagged, smooth))
     zeros = zero_inflation_test(study, smooth=smooth)
     poorly_fit = np.flatnonzero(smooth.features["qvalue"] < mock.POORLY_FIT_Q)
     features = smooth.features.assign(

@@ -21,7 +21,7 @@ from .rank import members
 from .runner import Work
 from .smooth import smooth_test
 from .study import Layout, Options, Study, prepare, whole_number
-from .subsets import affordable, column_rank, dense, residual_df, some_features
+from .subsets import affordable, column_rank, dense, part_of, residual_df, some_features
 
 Test = Callable[[Any, Shuffle, Work], np.ndarray]
 
@@ -55,7 +55,7 @@ def mock_comparison(
         Any of ``wald``, ``edger``, ``deseq2`` and ``rank``, or a function
         ``f(counts, design, size_factors)`` that returns a p-value per feature for the last column
         of ``design``. It gets DataFrames of features × samples and of samples × columns, and a
-        Series. A dict gives the tests labels of your own.
+        Series with a geometric mean of 1. A dict gives the tests labels of your own.
     n_features
         How many features to draw at random: None for all, and by default 2,000, or down to 300
         where there are many samples.
@@ -69,7 +69,7 @@ def mock_comparison(
     if reason := obstacle(study):
         raise InputError(f"Mock comparisons are not possible: {reason}.")
     chosen = choose_features(study, n_features)
-    part = study.replace(table=study.table.select(chosen))
+    part = part_of(study, chosen)
     groups = groups_of(smooth_test(part, max_dispersion=max_dispersion).features)
     return compare(study, chosen, groups, n_shuffles, labelled, keep_pvalues)
 
@@ -113,8 +113,7 @@ def compare(
 ) -> MockComparison:
     """The mock comparisons of the features at `chosen`, which `groups` has sorted."""
     tests = tests or _labelled(tuple(TESTS), study)
-    # The size factors come from the whole table, so a control of some features keeps them.
-    subset = study.replace(table=study.table.select(chosen), size_factor_method="given")
+    subset = part_of(study, chosen).replace(size_factor_method="given")
     copies = np.clip(_CONTROL_COUNTS // math.prod(subset.table.shape), 2, _MOST_CONTROLS)
     controls = control_tables(subset, min(copies, n_shuffles), purpose="mock control")
     task = _Task(subset.table.counts, groups.index, max(study.min_total, 1), tests)
@@ -193,7 +192,9 @@ class _UsersTest:
         samples = self.sample_ids[used]
         frame = pd.DataFrame(dense(counts)[:, used], feature_ids, samples)
         design = pd.DataFrame(layout.rows[layout.cells[used]], samples, self.columns)
-        answer = self.function(frame, design, pd.Series(layout.sizes[used], samples))
+        # DESeq2 goes astray on size factors far from 1.
+        sizes = layout.sizes[used] / np.exp(np.log(layout.sizes[used]).mean())
+        answer = self.function(frame, design, pd.Series(sizes, samples))
         if isinstance(answer, pd.Series) and len(answer) and answer.index.isin(frame.index).all():
             answer = answer.reindex(frame.index)
         try:

@@ -8,13 +8,15 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from .aggregate import null_fraction
 from .design import build_design
 from .dispersion.models import resolve
 from .genewise import draw
+from .results import TableTest
 from .runner import Work
 from .smooth import smooth_test
 from .study import Layout, Options, Study, prepare
-from .subsets import affordable, dense, independent_columns, some_features
+from .subsets import affordable, dense, independent_columns, part_of, some_features
 
 # Each tail: together they are the outer 1%.
 TAIL = 0.005
@@ -83,21 +85,32 @@ def rate_samples(study: Study) -> pd.DataFrame:
 
 
 def misfit_with_and_without(
-    study: Study, flagged: np.ndarray, max_dispersion: float | None = None
+    study: Study, flagged: np.ndarray, smooth: TableTest | None = None
 ) -> dict[str, float]:
-    """The poorly fit fraction among the same features, with and without the flagged samples."""
+    """The poorly fit fraction among the same features, with and without the flagged samples.
+
+    Both take one cut-off for π₀, that of `smooth` if it is given: a change of cut-off can move
+    the estimate by more than the samples do.
+    """
     chosen = some_features(study, "sample features", affordable(study, _COUNTS // 4, 300, 4000))
-    whole = study.replace(table=study.table.select(chosen), n_resamples=study.n_resamples or 99)
+    whole = part_of(study, chosen).replace(n_resamples=study.n_resamples or 99)
+    limit = (smooth.settings["max_dispersion"] or math.inf) if smooth else None
+    before = (smooth or smooth_test(whole)).features["pvalue"]
+    cutoff = null_fraction(before).cutoff
     table = whole.table.select(samples=~flagged)
-    matrix = independent_columns(study.design.matrix[~flagged])
-    without = math.nan
+    matrix, after = independent_columns(study.design.matrix[~flagged]), before[:0]
     if matrix.shape[1] < len(matrix):
         design = build_design(matrix, table.metadata)
         rest = whole.replace(table=table, design=design, size_factors=study.size_factors[~flagged])
-        without = smooth_test(rest, max_dispersion=max_dispersion).fraction_misfit
+        after = smooth_test(rest, max_dispersion=limit).features["pvalue"]
+
+    def fraction(pvalues: pd.Series) -> float:
+        above = (pvalues.dropna() >= cutoff).mean()
+        return float(np.clip(1 - above / max(1 - cutoff, 1e-9), 0, 1))
+
     return {
-        "fraction_misfit": smooth_test(whole, max_dispersion=max_dispersion).fraction_misfit,
-        "fraction_misfit_without_flagged": without,
+        "fraction_misfit": fraction(before[table.feature_ids]),
+        "fraction_misfit_without_flagged": fraction(after),
     }
 
 
@@ -145,7 +158,7 @@ def _fit(counts: Any, layout: Layout, work: Work) -> tuple[np.ndarray, np.ndarra
 
 def _control(rates: np.ndarray, phi: np.ndarray, layout: Layout, seed: int, work: Work) -> Any:
     quiet = Work(work.threads)
-    counts = draw(rates, phi, layout, seed, quiet, sparse=np.mean(rates) < 1)
+    counts = draw(rates, phi, layout, seed, quiet, sparse=rates.mean() * layout.sizes.mean() < 1)
     kept = np.flatnonzero(counts.sum(axis=1))
     # A feature without reads has residuals that are wholly random.
     extreme = np.full(len(layout.sizes), 2 * TAIL * (len(phi) - len(kept)))

@@ -25,6 +25,13 @@ def some_features(
     return np.sort(rng.choice(among, most, replace=False))
 
 
+def part_of(study: Study, features: np.ndarray) -> Study:
+    """The study of some features. Their size factors are the whole table's, in controls too."""
+    if len(features) == len(study.totals):
+        return study
+    return study.replace(table=study.table.select(features), size_factor_method="given")
+
+
 def affordable(study: Study, counts: int, least: int, most: int) -> int:
     """As many features as hold `counts` counts, within bounds."""
     return int(np.clip(counts // len(study.size_factors), least, most))
