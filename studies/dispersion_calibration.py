@@ -33,11 +33,16 @@ def simulate(model: str, sd: float, options: argparse.Namespace, seed: int) -> d
     group, sizes = np.arange(n) % 2, rng.lognormal(0, 0.3, n)
     mean = rng.lognormal(centre, spread, (m, 1))
     by_group = mean * np.exp(rng.normal(0, 0.5, (m, 1)) * (group - 0.5))
+    design = np.column_stack([np.ones(n), group])
+    if options.paired:
+        pairs = np.eye(n // 2).repeat(2, axis=0)
+        by_group *= np.exp(rng.normal(0, 0.3, (m, n // 2)) @ pairs.T)
+        design = np.column_stack([pairs, group])
     phi = level * TRENDS[TRUTH.get(model, model)](by_group if model in ("nbp", "nbq") else mean)
     phi = phi * rng.lognormal(0, sd, (m, 1))
     return {
         "data": rng.negative_binomial(1 / phi, 1 / (1 + phi * by_group * sizes)),
-        "design": np.column_stack([np.ones(n), group]),
+        "design": design,
         "size_factors": sizes if options.known_sizes else "auto",
         "threads": options.threads,
         "progress": False,
@@ -71,6 +76,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=[*cf.dispersion.MODELS, "noise"])
     parser.add_argument("--abundance", choices=ABUNDANCES, default="deep")
     parser.add_argument("--known-sizes", action="store_true")
+    parser.add_argument("--paired", action="store_true")
     numbers = {"tables": 100, "features": 1000, "samples": 6, "resamples": 39, "seed": 0}
     for name, default in {**numbers, "threads": None}.items():
         parser.add_argument(f"--{name}", type=int, default=default)

@@ -57,7 +57,7 @@ def compare_dispersions(
     answers = {
         "Does the NB hold under the richest model?": _richest(tests.get(RICHEST)),
         "What is the simplest adequate trend?": _simplest(simplest, tests, adequate),
-        "Do dispersions vary about the trend?": _scatter(trend),
+        "Do dispersions vary about the trend?": _scatter(trend, simplest),
     }
     return DispersionComparison(
         settings=sample.settings(models=list(tests), method=method or "apl"),
@@ -129,7 +129,7 @@ def _simplest(simplest: str | None, tests: dict[str, DispersionTest], adequate: 
     return f"{simplest}, {TRENDS[simplest]} ({_p(tests[simplest])}).{rejected}"
 
 
-def _scatter(trend: MeanDispersion) -> str:
+def _scatter(trend: MeanDispersion, simplest: str | None) -> str:
     sd, (low, high) = trend.scatter_sd, trend.scatter_sd_interval
     figure = (
         f"The standard deviation of log dispersion about the trend is {sd:.2f} "
@@ -137,7 +137,8 @@ def _scatter(trend: MeanDispersion) -> str:
     )
     if low == 0:
         return f"No scatter was detected. {figure}."
+    passed = f" The test of {simplest} is less sensitive to scatter than this estimate."
     return (
         f"Yes. {figure}, so two features in three are within a factor of {math.exp(sd):.1f} of "
-        "the trend."
+        f"the trend.{passed if simplest else ''}"
     )

@@ -70,6 +70,8 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
         .map(|cell| layout.sizes()[layout.cell(cell)].iter().copied().filter(|&size| size > 0.))
         .map(|sizes| sizes.fold(f64::MAX, f64::min))
         .collect();
+    // Below half a read for each coefficient a fitted mean says little, and a curve runs wild.
+    let least = 0.5 * layout.n_columns() as f64 / table.depths().count() as f64;
     let (mut x, mut informative, mut expressed) = (Vec::new(), Vec::new(), Vec::new());
     simd.vectorize(
         #[inline(always)]
@@ -78,7 +80,7 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
                 let mut all = reads.simd_gt(0.);
                 for (&rate, &size) in rates.iter().zip(&shallowest) {
                     all &= (rate * size).simd_ge(1.);
-                    x.push(ln((rate * depth).max(1e-4)) / UNIT);
+                    x.push(ln((rate * depth).max(least)) / UNIT);
                 }
                 informative.push(reads.simd_ge(FEWEST_READS));
                 expressed.push(all);
