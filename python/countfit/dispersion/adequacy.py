@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Unpack
@@ -126,6 +127,9 @@ class Sample:
         copies = min(-(-FEWEST_CONTROL_FEATURES // len(self.positions)), MOST_CONTROL_TABLES)
         resamples = min(recipe.n_resamples, max(CONTROL_RESAMPLES, recipe.n_resamples // 5))
         recipe = _Recipe(model, recipe.groups, resamples, f"{model.name}, control")
+        if not model.per_feature:
+            phi = model.control_phi(self.counts, fitted, study.runner.work)
+            fitted = dataclasses.replace(fitted, phi=phi)
         tables = (self._control_table(model, fitted, copy) for copy in range(copies))
         tables = (table for table in tables if len(table[0]))
         if copies <= FEW_CONTROL_TABLES:

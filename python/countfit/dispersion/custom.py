@@ -67,6 +67,9 @@ class Custom:
         by_sample = Layout(design, np.arange(len(sizes), dtype=np.int64), sizes)
         return Estimate(by_sample, rates, phi, converged, {})
 
+    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
+        return fitted.phi
+
     def resample(
         self,
         fitted: Estimate,

@@ -46,7 +46,7 @@ class Estimate:
 
 
 class Estimator(Protocol):
-    """The two things that the analyses ask of a model, and what they must know of it."""
+    """What the analyses ask of a model."""
 
     @property
     def name(self) -> str: ...
@@ -65,6 +65,9 @@ class Estimator(Protocol):
     def settings(self) -> dict[str, Any]: ...
 
     def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate: ...
+
+    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
+        """For a model that is not `per_feature`: its best guess at the true dispersions."""
 
     def resample(
         self,

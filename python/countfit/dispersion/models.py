@@ -51,9 +51,14 @@ class BuiltIn:
 
     def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate:
         """Fits a dense or CSR matrix of counts, with features in rows."""
-        rates, phi, converged, values = _core.estimate_dispersions(counts, layout, self, work)
+        rates, phi, converged, values = _core.estimate_dispersions(
+            counts, layout, self, False, work
+        )
         parameters = dict(zip(self.parameter_names, values, strict=True))
         return Estimate(layout, rates, phi, converged, parameters)
+
+    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
+        return _core.estimate_dispersions(counts, fitted.layout, self, True, work)[1]
 
     def resample(
         self,

@@ -29,7 +29,8 @@ impl FromPyObject<'_, '_> for ModelArg {
             "deseq2" => Kind::Deseq2 { outlier_sd: number("outlier_sd")? },
             _ => return Err(to_python(Error::Invalid("unknown dispersion model"))),
         };
-        Ok(Self(Model { kind, adjusted: model.getattr("adjusted")?.extract()? }))
+        let adjusted = model.getattr("adjusted")?.extract()?;
+        Ok(Self(Model { kind, adjusted, for_control: false }))
     }
 }
 
@@ -40,10 +41,12 @@ fn estimate_dispersions<'py>(
     counts: CountsArg,
     layout: LayoutArg,
     model: ModelArg,
+    for_control: bool,
     work: Work,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let (counts, layout) = (counts.view()?, layout.build()?);
-    let fit = work.run(py, |job| dispersion::estimate(&counts, &layout, model.0, job))?;
+    let model = Model { for_control, ..model.0 };
+    let fit = work.run(py, |job| dispersion::estimate(&counts, &layout, model, job))?;
     let width = fit.phi.len() / counts.features();
     let (rates, phi) = (matrix(py, fit.rates, layout.n_cells())?, matrix(py, fit.phi, width)?);
     (rates, phi, fit.converged.into_pyarray(py), fit.parameters).into_pyobject(py)

@@ -1,7 +1,7 @@
 //! Parametric trends, fitted to the summed profile likelihood of the features.
 
 use super::Dispersions;
-use super::table::{FEWEST_READS, LEAST_PHI, TYPICAL_PHI, Table};
+use super::table::{FEWEST_READS, LEAST_PHI, TYPICAL_PHI, Table, at};
 use crate::Result;
 use crate::fit::Dispersion;
 use crate::fit::sums::Slope;
@@ -59,9 +59,13 @@ impl Curve<3> for Power {
 
 /// NBP (`K` = 2) and NBQ (`K` = 3) of Di et al. (2011) and Mi et al. (2015). The parameters are the
 /// coefficients of log φ in the log of a cell's mean at the average depth, from a first fit.
+///
+/// Low fitted means are noisy, and flatten the curve. So with `by_feature` it is fitted to each
+/// feature's mean over all samples instead, and only then read off at the cells' means.
 pub fn polynomial_in_mean<S: Simd, const K: usize>(
     table: &mut Table<S>,
     adjusted: bool,
+    by_feature: bool,
 ) -> Result<Dispersions<S>> {
     let (simd, layout, depth) = (table.simd, table.layout, table.mean_depth());
     let cells = layout.n_cells();
@@ -91,14 +95,25 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
     // to speak for the rest.
     let count =
         |masks: &[Mask<S>]| masks.iter().map(|mask| mask.to_bitmask().count_ones()).sum::<u32>();
-    let used = if 2 * count(&expressed) >= count(&informative) { expressed } else { informative };
+    let used = if !by_feature && 2 * count(&expressed) >= count(&informative) {
+        expressed
+    } else {
+        informative
+    };
     let mut start = [0.; K];
     start[0] = TYPICAL_PHI.ln();
     let units: [f64; K] = std::array::from_fn(|k| UNIT.powi(k as i32));
     if let Some((_, generating)) = table.generating() {
         (0..K.min(generating.len())).for_each(|k| start[k] = generating[k] * units[k]);
     }
-    let (phi, parameters) = fit::<S, K, Polynomial>(table, (&x, &used), start, adjusted)?;
+    let parameters = if by_feature {
+        let samples = table.depths().count() as f64;
+        let pooled = table.vectors(|f| (at(&table.reads, f).max(1.) / samples).ln() / UNIT);
+        fit::<S, K, Polynomial>(table, (&pooled, &used), start, adjusted)?
+    } else {
+        fit::<S, K, Polynomial>(table, (&x, &used), start, adjusted)?
+    };
+    let phi = evaluate::<S, K, Polynomial>(simd, parameters, x);
     Ok((phi, parameters.iter().zip(units).map(|(value, unit)| value / unit).collect()))
 }
 
@@ -111,7 +126,8 @@ pub fn power<S: Simd>(
     let x: Vec<_> = log_means.iter().map(|&log_mean| log_mean / UNIT).collect();
     let used: Vec<_> = table.reads.iter().map(|reads| reads.simd_gt(0.)).collect();
     let start = [0., -0.7 * UNIT, TYPICAL_PHI.ln()];
-    Ok(fit::<S, 3, Power>(table, (&x, &used), start, adjusted)?.0)
+    let parameters = fit::<S, 3, Power>(table, (&x, &used), start, adjusted)?;
+    Ok(evaluate::<S, 3, Power>(table.simd, parameters, x))
 }
 
 /// Fits a curve in `x`, which has one vector for each batch or one for each of its cells.
@@ -120,7 +136,7 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
     (x, used): (&[V<S>], &[Mask<S>]),
     mut parameters: [f64; K],
     adjusted: bool,
-) -> Result<Dispersions<S>> {
+) -> Result<[f64; K]> {
     let (simd, rough, width) = (table.simd, table.rough_tolerance(), x.len() / used.len());
     // The gain is the squared length of a step in standard errors; the next is far shorter.
     let tolerance = table.tolerance(1e-6, 0.2);
@@ -177,16 +193,20 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
             break;
         }
     }
-    let mut phi = x.to_vec();
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            for phi in &mut phi {
-                *phi = bounded(C::at(parameters, *phi).0);
-            }
-        },
-    );
-    Ok((phi, parameters.to_vec()))
+    Ok(parameters)
+}
+
+/// Replaces each `x` by the curve's dispersion there.
+#[simd]
+fn evaluate<S: Simd, const K: usize, C: Curve<K>>(
+    _: S,
+    parameters: [f64; K],
+    mut x: Vec<V<S>>,
+) -> Vec<V<S>> {
+    for value in &mut x {
+        *value = bounded(C::at(parameters, *value).0);
+    }
+    x
 }
 
 #[inline(always)]

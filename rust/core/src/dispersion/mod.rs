@@ -44,6 +44,9 @@ pub struct Model {
     pub kind: Kind,
     /// Cox and Reid's adjusted profile likelihood, not the plain one.
     pub adjusted: bool,
+    /// Asks for the least biased estimate of the model, to simulate a control table from, and not
+    /// for the published one.
+    pub for_control: bool,
 }
 
 /// A fitted model. Matrices are row-major, with features in rows.
@@ -61,11 +64,11 @@ type Dispersions<S> = (Vec<V<S>>, Vec<f64>);
 
 impl Model {
     fn dispersions<S: Simd>(self, table: &mut Table<S>) -> Result<Dispersions<S>> {
-        let adjusted = self.adjusted;
+        let adjusted = self.adjusted || self.for_control;
         match self.kind {
             Kind::Common => pooled::common(table, adjusted),
-            Kind::Nbp => curve::polynomial_in_mean::<S, 2>(table, adjusted),
-            Kind::Nbq => curve::polynomial_in_mean::<S, 3>(table, adjusted),
+            Kind::Nbp => curve::polynomial_in_mean::<S, 2>(table, adjusted, self.for_control),
+            Kind::Nbq => curve::polynomial_in_mean::<S, 3>(table, adjusted, self.for_control),
             Kind::Trended => {
                 let abundance = trend::Abundance::of(table)?;
                 trend::trended(table, &abundance, adjusted)
