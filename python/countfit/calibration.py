@@ -18,7 +18,7 @@ LINEAR_TAIL = 50
 # The least size of a stratum of control features: its linear tail then ends at p = 0.05.
 STRATUM = 1000
 # Wider than 1.96, because the cut-off of π₀ is chosen where the p-values look least uniform.
-INTERVAL_Z = 2.4
+INTERVAL_Z = 2.5
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
 
 

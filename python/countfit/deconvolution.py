@@ -1,10 +1,10 @@
 """Parameters for a control table that are distributed like the true ones, not like their estimates.
 
 With few samples or reads, the estimates are far more scattered than the truth: dispersions are too
-low and often 0, and groups differ too much. A control simulated from them is then not like the data,
-and removes only about half of the bootstrap's bias. So each feature gets several candidates around
-its estimates, and these are weighted until the estimates that they lead to are distributed like the
-data's own (Richardson-Lucy deconvolution).
+low and often 0, and groups differ too much. A control simulated from them is then not like the
+data, and removes only about half of the bootstrap's bias. So each feature gets several candidates
+around its estimates, and these are weighted until the estimates that they lead to are distributed
+like the data's own (Richardson-Lucy deconvolution).
 """
 
 from __future__ import annotations
@@ -74,7 +74,7 @@ class Estimates:
         for_phi, for_pattern, for_reads = chances[keys, which].T
         n, columns = np.count_nonzero(self.layout.sizes), self.layout.rows.shape[1]
         mean, spare = np.maximum(self.reads, 1) / n, max(n - columns, 1)
-        # φ + 1/μ is estimated like a variance. The wildest twentieth of what that allows is cut off.
+        # φ + 1/μ is estimated like a variance. The wildest twentieth of its range is cut off.
         poisson = 1 / (1 + mean)
         df = np.clip(2 * self.detected - 1, 1, spare)
         chi2 = chdtri(df, np.maximum(0.95 * (which + for_phi) / CANDIDATES, 1e-9))

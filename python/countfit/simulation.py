@@ -83,8 +83,8 @@ def simulate(
                 mu[chosen], own[chosen], departure, strength, generator
             )
         pieces.append(draw_at(mu, own, generator, sparse=sparse))
-    truth = {"true_mean": means, "true_dispersion": phi}
-    truth["departure"] = np.where(departs, departure or "none", "none")
+    kinds = np.where(departs, departure or "none", "none")
+    truth = {"true_mean": means, "true_dispersion": phi, "departure": kinds}
     features = pd.Index([f"feature{i + 1}" for i in range(m)])
     return CountTable(
         stack_rows(pieces),

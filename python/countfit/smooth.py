@@ -47,7 +47,8 @@ def smooth_test(
     `design` is a formula over the metadata (default ``"~ 1"``) or a matrix with a row per sample.
     `order` (3 to 6) is the highest degree of the departures that are looked for. Features with a
     dispersion of `max_dispersion` or more are set aside. By default none are, as the control
-    calibrates them too; without calibration the limit is the paper's 10. See `Options` for the rest.
+    calibrates them too; without calibration the limit is the paper's 10. See `Options` for
+    the rest.
 
     Beyond the usual columns, ``features`` has the components ``V2`` (skewness beyond what the
     dispersion explains), ``V3`` (tail weight) and so on, ``pvalue_asymptotic`` (from χ², and not to

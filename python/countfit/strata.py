@@ -6,13 +6,16 @@ import numpy as np
 
 
 def stratify(reference: np.ndarray, others: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Halves `reference` (features × traits) at the median of each trait in turn, down to strata of
-    about `size` or more. Returns the stratum of each of its rows, and of each row of `others`."""
+    """The stratum of each row of `reference` and of `others`, which are features × traits.
+
+    `reference` is halved at the median of each trait in turn, down to about `size` rows or more.
+    """
     labels = np.zeros(len(reference), dtype=np.intp), np.zeros(len(others), dtype=np.intp)
     pending, count = [(np.arange(len(reference)), np.arange(len(others)), 0)], 0
     while pending:
         ours, theirs, turn = pending.pop()
-        for trait in np.roll(np.arange(reference.shape[1]), -turn) if len(ours) >= 2 * size else ():
+        traits = reference.shape[1] if len(ours) >= 2 * size else 0
+        for trait in ((turn + step) % traits for step in range(traits)):
             values = reference[ours, trait]
             middle = np.median(values)
             low, also_low = values <= middle, others[theirs, trait] <= middle

@@ -130,7 +130,8 @@ class Study:
 
     def annotated(self, features: pd.DataFrame) -> pd.DataFrame:
         """`features` followed by the table's annotation columns."""
-        return features.join(self.table.annotations, rsuffix="_annotation")
+        clashes = {name: f"{name}_annotation" for name in features.columns}
+        return features.join(self.table.annotations.rename(columns=clashes))
 
     def settings(self, **own: Any) -> dict[str, Any]:
         """What a result records of how it was made: all that it depends on, and nothing else."""
@@ -173,9 +174,8 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
     if design is None:
         design = "~ 1" if table.design is None else table.design
     built = build_design(design, table.metadata)
-    method = options.get("size_factors", "auto" if table.size_factors is None else None)
-    if method is None:
-        method = np.ones(table.shape[1]) if table.size_factors is None else table.size_factors
+    if (method := options.get("size_factors")) is None:
+        method = "auto" if table.size_factors is None else table.size_factors
     sizes, method_name = size_factors(table, method)
     return Study(
         table=table,
