@@ -22,6 +22,7 @@ _SAMPLES_WITHOUT_GROUPS = 16
 # A test with twice the nominal false positives, or false discoveries in a quarter of the mock
 # comparisons, deserves a warning even if it does the same on perfect data.
 _LIBERAL = dict(zip(MEASURES, [0.02, 0.2, 0.25], strict=True))
+_CONSERVATIVE = 0.04
 _MUCH = 0.1
 _TOOLS = dict(zip(NB_TESTS, ["plain NB regression", "edgeR", "DESeq2"], strict=True))
 _RANK = TEST_LABELS["rank"]
@@ -90,7 +91,7 @@ class Advice:
                 "The design has no groups or covariates, so real differences between samples "
                 "(conditions, batches, cell types) count as misfit. Add those that you know."
             )
-        return steps + self._liberal()
+        return steps + self._liberal() + self._conservative()
 
     @property
     def rank_test_usable(self) -> bool:
@@ -286,6 +287,17 @@ class Advice:
             f"{test} test had {self.evidence.against_control(test, measures[-1])}."
             for test in NB_TESTS[1:]
             if not self.evidence.inflated(test) and (measures := self._too_many(test))
+        ]
+
+    def _conservative(self) -> list[str]:
+        """A tool that is safe only because it finds little should not be recommended silently."""
+        if not self.evidence.misfit:
+            return []
+        return [
+            f"Expect {_TOOLS[test]} to miss real differences: the {test} test gave only "
+            f"{share:.1%} of p-values below 0.1, where 10% should be."
+            for test in self._sound
+            if (share := self.evidence.figure(test, "real", MEASURES[1])) < _CONSERVATIVE
         ]
 
 
