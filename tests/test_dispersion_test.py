@@ -187,7 +187,9 @@ def test_memory_does_not_follow_the_resamples(monkeypatch):
     table, peaks = simulated(200, 20), []
     for resamples in (160, 1600):
         tracemalloc.start()
-        cf.dispersion_test(table, dispersion="common", n_resamples=resamples, calibrate=False)
+        cf.dispersion_test(
+            table, dispersion="common", calibrate=False, **{**QUICK, "n_resamples": resamples}
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]

@@ -6,6 +6,7 @@ response or of a table, into envelopes and p-values, and holds one block at a ti
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -106,8 +107,11 @@ def residual_tests(
     """
     n_pilots = min(n_pilots, max(VALUES_IN_PILOTS // observed.size, FEWEST_PILOTS))
 
+    # However large the table, a block has a resample for each thread.
+    threads = runner.threads or (runner.executor is None and os.cpu_count()) or 1
+
     def blocks(first: int, count: int) -> list[tuple[int, int]]:
-        pieces = runner.split(count, VALUES_PER_BLOCK // observed.size)
+        pieces = runner.split(count, max(VALUES_PER_BLOCK // observed.size, threads))
         return [(first + int(piece[0]), len(piece)) for piece in pieces]
 
     pilots = runner.map(
@@ -127,8 +131,9 @@ def residual_tests(
         total=n_resamples,
         label=label,
     )
-    greater, tied, failures = (sum(parts) for parts in zip(*tallies, strict=True))
-    return ResidualTests(bands, level, statistics, greater, tied, n_resamples, failed + failures)
+    greater, tied = np.sum([counts for counts, _ in tallies], axis=0)
+    failed += sum(failures for _, failures in tallies)
+    return ResidualTests(bands, level, statistics, greater, tied, n_resamples, failed)
 
 
 def _bands(blocks: list[np.ndarray]) -> tuple[np.ndarray, float]:
@@ -164,11 +169,12 @@ def _tally(
     medians: np.ndarray,
     observed: np.ndarray,
     work: Work,
-) -> tuple[np.ndarray, np.ndarray, int]:
+) -> tuple[np.ndarray, int]:
     """How many resamples of a block exceed the observed statistics, how many tie, and failures."""
     ordered, failures = resample(first, count, work)
     excess = _statistics(ordered, medians) - observed[:, None]
     # Rounding in the residuals moves a small distance by more than its own relative error.
     tolerance = TIE * (np.sqrt(observed * observed[1])[:, None] + TIE)
     greater = np.count_nonzero(excess > tolerance, axis=1)
-    return greater, np.count_nonzero(excess >= -tolerance, axis=1) - greater, failures
+    tied = np.count_nonzero(excess >= -tolerance, axis=1) - greater
+    return np.array([greater, tied], dtype=np.int32), failures

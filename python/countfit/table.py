@@ -154,7 +154,9 @@ def joined(
 
 
 def _axis(labels: Iterable[Any] | None, length: int, what: str) -> pd.Index:
-    index = ids.checked(range(length) if labels is None else labels, what)
+    if labels is None:
+        return pd.Index(list(map(str, range(length))), dtype=object)
+    index = ids.checked(labels, what)
     if len(index) != length:
         raise InputError(f"There are {len(index):,} {what} ids for {length:,} {what}s.")
     return index

@@ -39,7 +39,8 @@ class BuiltIn:
         if self.method not in METHODS:
             raise InputError(f'method must be "ml" or "apl", not {self.method!r}')
         for name, value in vars(self).items():
-            if name != "method" and not (isinstance(value, numbers.Real) and 0 <= value < math.inf):
+            valid = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
+            if name != "method" and not valid:
                 raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
 
     @property

@@ -87,7 +87,9 @@ class Scatter:
         prior = _prior(self.basis @ self.estimate[:-1], self.estimate[-1])
         cumulative = np.cumsum(prior * self.likelihood, axis=1)
         below = cumulative < rng.random((len(prior), 1)) * cumulative[:, -1:]
-        return np.exp(GRID[np.count_nonzero(below, axis=1)])
+        phi = np.exp(GRID)
+        # The foot of the grid stands for the Poisson limit.
+        return (phi - phi[0])[np.count_nonzero(below, axis=1)]
 
 
 def _interpolation() -> np.ndarray:

@@ -109,6 +109,10 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
     let parameters = if by_feature {
         let samples = table.depths().count() as f64;
         let pooled = table.vectors(|f| (at(&table.reads, f).max(1.) / samples).ln() / UNIT);
+        // Cells can lie far outside the range of the features, where the curve is a guess.
+        let (low, high) = range(&pooled, &used);
+        let margin = 0.2 * (high - low).max(0.);
+        x.iter_mut().for_each(|x| *x = x.max(low - margin).min(high + margin));
         fit::<S, K, Polynomial>(table, (&pooled, &used), start, adjusted)?
     } else {
         fit::<S, K, Polynomial>(table, (&x, &used), start, adjusted)?
@@ -140,12 +144,7 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
     let (simd, rough, width) = (table.simd, table.rough_tolerance(), x.len() / used.len());
     // The gain is the squared length of a step in standard errors; the next is far shorter.
     let tolerance = table.tolerance(1e-6, 0.2);
-    let (mut low, mut high) = (f64::MAX, f64::MIN);
-    for (x, &used) in x.chunks(width).zip(used) {
-        for value in lanes_of(used).flat_map(|lane| x.iter().map(move |x| x[lane])) {
-            (low, high) = (low.min(value), high.max(value));
-        }
-    }
+    let (low, high) = range(x, used);
     let reach = |step| {
         [low, (low + high) / 2., high].map(|x| C::reach(step, x)).into_iter().fold(0., f64::max)
     };
@@ -194,6 +193,17 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
         }
     }
     Ok(parameters)
+}
+
+/// The least and the greatest `x` of the features in use.
+fn range<S: Simd>(x: &[V<S>], used: &[Mask<S>]) -> (f64, f64) {
+    let (mut low, mut high) = (f64::MAX, f64::MIN);
+    for (x, &used) in x.chunks(x.len() / used.len()).zip(used) {
+        for value in lanes_of(used).flat_map(|lane| x.iter().map(move |x| x[lane])) {
+            (low, high) = (low.min(value), high.max(value));
+        }
+    }
+    (low, high)
 }
 
 /// Replaces each `x` by the curve's dispersion there.
