@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Unpack
@@ -28,6 +29,9 @@ FEWEST_PILOTS, MOST_PILOTS = 9, 79
 CONTROL_RESAMPLES = 99
 MOST_CONTROL_TABLES = 200
 MOST_ATTEMPTS = 30
+# The features of a table share an estimated prior, so its p-values move together: at face value,
+# Fisher's z had a standard deviation of up to 1.1. Counting the control for less brings that to 1.
+PER_FEATURE_WORTH = 0.6
 # Up to this many, each control table is split by resamples; more are handed out whole.
 FEW_CONTROL_TABLES = 4
 
@@ -109,6 +113,7 @@ class Sample:
             if study.calibrate and len(control := self._control(recipe, run.fitted)):
                 pvalues = Calibration(control)(run.continuous)
                 details["control_features"] = len(control)
+        worth = PER_FEATURE_WORTH if model.per_feature else 1
         features = features.assign(**dict(zip(columns, values, strict=True)))
         return DispersionTest(
             test="dispersion",
@@ -118,7 +123,7 @@ class Sample:
             bands=bands,
             level=level,
             groups=self._labels(groups),
-            **conclude(study, features, pvalues, details["control_features"]),
+            **conclude(study, features, pvalues, math.ceil(worth * details["control_features"])),
         )
 
     def _control(self, recipe: _Recipe, fitted: Estimate) -> np.ndarray:
