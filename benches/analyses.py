@@ -72,7 +72,7 @@ def interfaces() -> pd.DataFrame:
 
 
 def public() -> pd.DataFrame:
-    """`countfit smooth` and `countfit check` with their defaults, on all threads, on the public tables."""
+    """`countfit smooth` and `countfit check` with their defaults on the public tables."""
     rows = {}
     for name in public_tables():
         smooth, check = (in_shell(c, public_files(name), PUBLIC[name]) for c in ("smooth", "check"))

@@ -1,20 +1,16 @@
-"""The cost of importing countfit and of reading a TSV, as ratios to pandas.
-
-Run: python benches/reading.py. Times are CPU seconds, the best of several runs.
-"""
+"""The cost of importing countfit and of reading a TSV, as ratios to pandas."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import least_time
 
 import countfit as cf
 
@@ -28,19 +24,9 @@ TABLES = [
 ]
 
 
-def cpu_time() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def compare(what: str, ours: Callable[[], object], peer: Callable[[], object], runs: int) -> None:
-    times = np.empty((runs, 2))
-    for run, which in np.ndindex(times.shape):
-        start = cpu_time()
-        (ours, peer)[which]()
-        times[run, which] = cpu_time() - start
-    a, b = times.min(axis=0)
-    print(f"{what:<48}{a:>9.3f}{b:>9.3f}{a / b:>7.2f}")
+def compare(ours: Callable[[], object], peer: Callable[[], object], runs: int) -> dict[str, float]:
+    a, b = np.min([[least_time(ours, 1), least_time(peer, 1)] for _ in range(runs)], axis=0)
+    return {"countfit_s": a, "pandas_s": b, "ratio": a / b}
 
 
 def write_table(path: Path, m: int, n: int, mean: float, estimated: bool) -> None:
@@ -52,8 +38,9 @@ def write_table(path: Path, m: int, n: int, mean: float, estimated: bool) -> Non
     frame.to_csv(path, sep="\t", index_label="gene_id")
 
 
-def main() -> None:
-    print(f"{'':<48}{'countfit':>9}{'pandas':>9}{'ratio':>7}")
+def run() -> pd.DataFrame:
+    """CPU seconds of importing and of reading, beside NumPy and pandas."""
+    rows = {}
     with tempfile.TemporaryDirectory() as folder:
         # With cached bytecode, as after an install.
         env = {**os.environ, "PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
@@ -63,16 +50,12 @@ def main() -> None:
             )
             for modules in ("countfit", "numpy, pandas")
         )
-        compare("import", ours, peer, runs=7)
+        rows["import"] = compare(ours, peer, runs=7)
         for name, m, n, mean, estimated in TABLES:
             write_table(path := Path(folder, name), m, n, mean, estimated)
-            compare(
-                f"{m:,} x {n:,} {name}",
+            rows[f"{m:,} × {n:,} {name}"] = compare(
                 partial(cf.read_counts, path),
                 partial(pd.read_csv, path, sep="\t", index_col=0),
                 runs=3,
             )
-
-
-if __name__ == "__main__":
-    main()
+    return pd.DataFrame(rows).T

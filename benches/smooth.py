@@ -33,7 +33,7 @@ def resample_cost(
 
 
 def headline() -> pd.DataFrame:
-    """Draws for a resample, means 1 to 10,000 and dispersions 0.02 to 2; for the peers, the fit alone."""
+    """Draws for a resample at means 1 to 10,000 and φ 0.02 to 2. Peers: the fit alone."""
     cases = [(simulate(30_000 // n, n, design), DESIGNS[design]) for n, design in HEADLINE]
     costs = pd.DataFrame([resample_cost(*case, 999, 2) for case in cases])
     peers = fit_times(cases, ("edgeR", "glmGamPoi", "MASS", "statsmodels"))
@@ -42,7 +42,7 @@ def headline() -> pd.DataFrame:
 
 
 def grid() -> pd.DataFrame:
-    """Draws for a resample in every cell of the grid, the worst first; for the peers, the fit alone."""
+    """Draws for a resample in every cell of the grid, the worst first. Peers: the fit alone."""
     cells = list(itertools.product(*GRID))
     cases = [
         (simulate(max(8, 8000 // n), n, design, mean=mean, dispersion=phi), DESIGNS[design])

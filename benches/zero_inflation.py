@@ -7,20 +7,19 @@ which also simulates and tests control tables.
 
 from __future__ import annotations
 
-import os
 import subprocess
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from timing import ONE_THREAD, PUBLIC, least_time, public_files, public_tables
 
 import countfit as cf
 from countfit.study import Study, prepare
 
 ROOT = Path(__file__).resolve().parent.parent
-SHARED = Path(os.environ.get("COUNTFIT_SHARED", ROOT.parent / "shared"))
 PEER = ROOT / "tests/oracles/zero_inflation/peer.R"
 RUN_PEER = """
 source(commandArgs(TRUE)[1]); loadNamespace("pscl")
@@ -35,7 +34,6 @@ CASES = {
     "500 samples": {"n_features": 2500, "n_samples": 500, "mean": (1, 30)},
     "500 samples, sparse": {"n_features": 2500, "n_samples": 500, "mean": (0.03, 0.3)},
 }
-PUBLIC = {"ngp_nutlin": "~ treatment", "vandeputte_crohn": "~ status", "kostic_crc": "~ tissue"}
 
 
 def pscl(study: Study, features: np.ndarray) -> pd.DataFrame:
@@ -54,11 +52,9 @@ def pscl(study: Study, features: np.ndarray) -> pd.DataFrame:
 
 def measure(table: cf.CountTable, design: str, n_peer: int = 40) -> dict[str, float]:
     """Microseconds for each tested feature, ours and pscl's, and their ratio."""
-    options, times = {"rng": 0, "threads": 1, "progress": False}, {}
-    for calibrate in (False, True, False):  # the first call pays for the imports
-        start = time.process_time()
-        result = cf.zero_inflation_test(table, design, calibrate=calibrate, **options)
-        times[calibrate] = time.process_time() - start
+    test = partial(cf.zero_inflation_test, table, design, **ONE_THREAD)
+    result = test(calibrate=False)
+    times = {flag: least_time(partial(test, calibrate=flag), 1) for flag in (False, True)}
     tested = np.flatnonzero(result.features["status"] == "ok")
     chosen = np.random.default_rng(0).permutation(tested)[:n_peer]
     ours, calibrated = times[False] / len(tested), times[True] / len(tested)
@@ -72,7 +68,7 @@ def measure(table: cf.CountTable, design: str, n_peer: int = 40) -> dict[str, fl
 
 
 def run() -> pd.DataFrame:
-    """A row for each case. A fifth of the features are zero-inflated."""
+    """Microseconds for each feature of `zero_inflation_test` and of pscl's `zeroinfl`."""
     shared = {"departure": "zeros", "fraction": 0.2, "rng": 1}
     rows = {
         name: measure(cf.simulate(**case, **shared), "~ condition") for name, case in CASES.items()
@@ -80,12 +76,7 @@ def run() -> pd.DataFrame:
     table = cf.simulate(**CASES["50 samples"], **shared)
     table.metadata[["age", "dose", "rin"]] = np.random.default_rng(0).normal(size=(50, 3))
     rows["50 samples, 3 covariates"] = measure(table, "~ condition + age + dose + rin")
-    for name, design in PUBLIC.items():
-        if (folder := SHARED / "data" / name).is_dir():
-            table = cf.read_counts(folder / "counts.tsv.gz", metadata=folder / "samples.tsv")
-            rows[name] = measure(table, design)
+    for name in public_tables(["ngp_nutlin", "vandeputte_crohn", "kostic_crc"]):
+        counts, samples = public_files(name)
+        rows[name] = measure(cf.read_counts(counts, metadata=samples), PUBLIC[name])
     return pd.DataFrame(rows).T
-
-
-if __name__ == "__main__":
-    print(run().round().to_string())

@@ -16,7 +16,8 @@ from countfit.study import Study, prepare
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "benches"))
-from zero_inflation import SHARED, pscl  # noqa: E402
+from timing import SHARED  # noqa: E402
+from zero_inflation import pscl  # noqa: E402
 
 DATA = SHARED / "data"
 TOLERANCE = 1e-4

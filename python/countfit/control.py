@@ -18,12 +18,14 @@ from .values import is_sparse
 FEWEST_CONTROL_FEATURES = 2000
 # Where almost nothing in a large table is testable, more copies are not worth their cost.
 MOST_SIMULATED_FEATURES = 200_000
+# Enough for a table of a few features, whose smallest p-values are scaled and not counted.
+MOST_COPIES = 200
 
 
 def copies_needed(study: Study, n_tested: int) -> int:
     """How many control tables give enough control features."""
     wanted = -(-FEWEST_CONTROL_FEATURES // max(n_tested, 1))
-    return max(1, min(wanted, MOST_SIMULATED_FEATURES // study.table.shape[0]))
+    return max(1, min(wanted, MOST_COPIES, MOST_SIMULATED_FEATURES // study.table.shape[0]))
 
 
 def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -> list[Study]:

@@ -160,7 +160,10 @@ def _values(name: str, given: Any, count: int, generator: np.random.Generator) -
         raise InputError(f"{name} must be a number, {count:,} numbers or (low, high).") from None
     if not np.all(np.isfinite(values) & (values > 0 if is_range else values >= 0)):
         raise InputError(f"{name} must be finite and {'positive' if is_range else 'not negative'}.")
-    return np.exp(generator.uniform(*np.log(np.sort(values)), count)) if is_range else values.copy()
+    if not is_range:
+        return values.copy()
+    low, high = np.log(np.sort(values))
+    return np.exp(generator.uniform(low, high, count))
 
 
 def _number(name: str, value: float, most: float = np.inf) -> float:

@@ -23,8 +23,6 @@ DISCOVERY_Q = 0.1
 # With few samples the statistic's null distribution depends much on the fit, which calls for more
 # strata. Control tables are cheap there, and hold this many samples between them.
 CONTROL_SAMPLES = 24
-# Enough for a table of a few features, whose smallest p-values are scaled and not counted.
-MOST_COPIES = 200
 # Keeps Fisher's statistic finite where χ² underflows.
 SMALLEST_PVALUE = 1e-300
 
@@ -81,7 +79,7 @@ def zero_inflation_test(
     (pvalues, traits), n_control = _tested(study, found), None
     if study.calibrate and len(pvalues):
         copies = max(copies_needed(study, len(pvalues)), CONTROL_SAMPLES // len(study.size_factors))
-        controls = control_tables(study, min(copies, MOST_COPIES))
+        controls = control_tables(study, copies)
         fits = _fit(controls, "zero-inflation test of the control")
         control = Calibration(*map(np.concatenate, zip(*map(_tested, controls, fits), strict=True)))
         pvalues, n_control = control(pvalues, traits), len(control.control)

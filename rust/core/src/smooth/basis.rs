@@ -73,8 +73,8 @@ impl<S: Simd> Basis<S> {
     /// Turns sums from [`Self::add`] into sums of `g_k`.
     #[inline(always)]
     pub fn normalise(&self, sums: &mut Degrees<S>) {
-        for k in 2..=self.order {
-            sums[k] *= (k + 1) as f64 / self.norms[k + 1].sqrt();
+        for (k, sum) in sums.iter_mut().enumerate().take(self.order + 1).skip(2) {
+            *sum *= (k + 1) as f64 / self.norms[k + 1].sqrt();
         }
     }
 
