@@ -19,6 +19,9 @@ LINEAR_TAIL = 50
 STRATUM = 1000
 # Wider than 1.96, because the cut-off of π₀ is chosen where the p-values look least uniform.
 INTERVAL_Z = 2.5
+# Where the p-values' histogram slopes throughout, chance decides the cut-off and so the estimate.
+# The interval also takes in the estimates at these cut-offs.
+OTHER_CUTOFFS = (0.5, 0.8)
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
 
 
@@ -69,13 +72,15 @@ def conclude(
         "pvalue": fisher.pvalue,
         "fisher_z": fisher.z,
         "fraction_misfit": 1 - null.pi0,
-        "fraction_misfit_interval": misfit_interval(null, len(pvalues), n_control),
+        "fraction_misfit_interval": misfit_interval(null, pvalues, n_control),
     }
 
 
-def misfit_interval(null: NullFraction, m: int, n_control: int | None) -> tuple[float, float]:
-    """The 95% interval for 1 − π₀, with the noise of the table and of the control."""
-    if m == 0:
+def misfit_interval(
+    null: NullFraction, pvalues: np.ndarray, n_control: int | None
+) -> tuple[float, float]:
+    """The 95% interval for 1 − π₀, with the noise of the table, the control and the cut-off."""
+    if (m := len(pvalues)) == 0:
         return math.nan, math.nan
     width = max(1 - null.cutoff, 1 / m)
     share, z2 = null.pi0 * width, INTERVAL_Z**2
@@ -85,4 +90,5 @@ def misfit_interval(null: NullFraction, m: int, n_control: int | None) -> tuple[
     control = INTERVAL_Z * share * math.sqrt((1 - width) / width / n_control) if n_control else 0
     most = share + math.hypot(middle + reach - share, control)
     least = share - math.hypot(share - middle + reach, control)
-    return max(0.0, 1 - most / width), min(1.0, 1 - least / width)
+    others = [float(np.mean(pvalues >= cutoff)) / (1 - cutoff) for cutoff in OTHER_CUTOFFS]
+    return max(0.0, 1 - max(most / width, *others)), min(1.0, 1 - min(least / width, *others))
