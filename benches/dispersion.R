@@ -32,16 +32,4 @@ resample <- function(model) {
   })
 }
 
-if (commandArgs(TRUE) == "resample") {
-  found <- sapply(models, resample)
-} else {
-  invisible(loadNamespace("glmGamPoi"))
-  found <- c(
-    edgeR = seconds(fit(counts, models$genewise)),
-    glmGamPoi = seconds(glmGamPoi::glm_gp(
-      counts, design,
-      size_factors = samples$size_factor, overdispersion_shrinkage = FALSE
-    ))
-  )
-}
-write.csv(data.frame(seconds = found))
+write.csv(data.frame(seconds = sapply(models, resample)))

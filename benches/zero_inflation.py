@@ -7,6 +7,7 @@ which also simulates and tests control tables.
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import tempfile
 from functools import partial
@@ -58,7 +59,8 @@ def measure(table: cf.CountTable, design: str, n_peer: int = 40) -> dict[str, fl
     tested = np.flatnonzero(result.features["status"] == "ok")
     chosen = np.random.default_rng(0).permutation(tested)[:n_peer]
     ours, calibrated = times[False] / len(tested), times[True] / len(tested)
-    theirs = pscl(prepare(table, design, {}), chosen)["seconds"][0]
+    has_r = shutil.which("Rscript")
+    theirs = pscl(prepare(table, design, {}), chosen)["seconds"][0] if has_r else np.nan
     return {
         "countfit_us": ours * 1e6,
         "pscl_us": theirs * 1e6,

@@ -131,7 +131,7 @@ class Study:
     def annotated(self, features: pd.DataFrame) -> pd.DataFrame:
         """`features` followed by the table's annotation columns."""
         clashes = {name: f"{name}_annotation" for name in features.columns}
-        return features.join(self.table.annotations.rename(columns=clashes))
+        return pd.concat([features, self.table.annotations.rename(columns=clashes)], axis=1)
 
     def settings(self, **own: Any) -> dict[str, Any]:
         """What a result records of how it was made: all that it depends on, and nothing else."""

@@ -1,4 +1,4 @@
-//! The one Monte Carlo engine: ranks an observed statistic among its resamples.
+//! The bootstrap of each feature on its own: ranks an observed statistic among its resamples.
 
 use rand::RngExt;
 
@@ -16,7 +16,7 @@ const ABSOLUTE_TIE: f64 = 1e-12;
 
 /// Where a resample's statistic stands against the observed one.
 #[derive(Clone, Copy, PartialEq, Debug)]
-pub enum Rank {
+enum Rank {
     Less,
     Tied,
     Greater,
@@ -25,7 +25,7 @@ pub enum Rank {
 impl Rank {
     /// A statistic that is not a number counts as greater, which errs on the side of a good fit.
     #[inline]
-    pub fn of(resampled: f64, observed: f64) -> Self {
+    fn of(resampled: f64, observed: f64) -> Self {
         let margin = RELATIVE_TIE * observed.abs() + ABSOLUTE_TIE;
         if resampled < observed - margin {
             Self::Less

@@ -22,6 +22,8 @@ use crate::lanes::*;
 pub const RESAMPLE_TOLERANCE: f64 = 3e-4;
 /// For the fits that users see.
 pub const TIGHT_TOLERANCE: f64 = 1e-6;
+/// Enough to tell whether a climb is heading for a maximum that is already known.
+const ROUGH_TOLERANCE: f64 = 0.05;
 /// Above the estimate for one count of 2^53 among a million zeros.
 pub const MAX_PHI: f64 = 1e8;
 const MAX_ITERATIONS: usize = 200;
@@ -189,7 +191,6 @@ impl<'a, S: Simd> Fitter<'a, S> {
         let adjusted = matches!(dispersion, Dispersion::Apl);
         self.start(simd, batch, splat(simd, 0.));
         let mut converged = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
-        let mut best_height = self.likelihood(simd, batch, &[self.phi], adjusted);
         let mut best = (self.phi, self.rates.clone(), self.log_rates.clone());
         // A descent from far above can jump a low hill beside the Poisson limit.
         let far = self.phi.mul_add(4., 2.);
@@ -199,15 +200,23 @@ impl<'a, S: Simd> Fitter<'a, S> {
                 continue;
             }
             self.start(simd, batch, start);
+            self.fit(simd, batch, dispersion, ROUGH_TOLERANCE);
+            let elsewhere = (self.phi - best.0).abs().simd_gt(ROUGH_TOLERANCE * best.0);
+            let wanted = needed & (elsewhere | !converged);
+            if wanted.all_false() {
+                continue;
+            }
             let arrived = self.fit(simd, batch, dispersion, TIGHT_TOLERANCE);
             let height = self.likelihood(simd, batch, &[self.phi], adjusted);
-            let better = needed & arrived & (!converged | height.simd_gt(best_height + 1e-9));
+            std::mem::swap(&mut self.rates, &mut best.1);
+            let best_height = self.likelihood(simd, batch, &[best.0], adjusted);
+            std::mem::swap(&mut self.rates, &mut best.1);
+            let better = wanted & arrived & (!converged | height.simd_gt(best_height + 1e-9));
             best.0 = better.select(self.phi, best.0);
             for cell in 0..self.rates.len() {
                 best.1[cell] = better.select(self.rates[cell], best.1[cell]);
                 best.2[cell] = better.select(self.log_rates[cell], best.2[cell]);
             }
-            best_height = better.select(height, best_height);
             converged |= better;
         }
         (self.phi, self.rates, self.log_rates) = best;
