@@ -23,6 +23,7 @@ STUDIES = {
     "dispersions": hawinkel_tables.dispersions,
     "fractions": hawinkel_tables.fractions,
     "zeros": hawinkel_tables.zeros,
+    "twins": hawinkel_tables.twins,
     "profile": hawinkel_tables.profile,
     "mock": hawinkel_mock.mock,
 }

@@ -208,6 +208,24 @@ def _cells(found: pd.DataFrame, label: str) -> pd.DataFrame:
     return pd.DataFrame({"tested": found["tested"].map("{:,}".format), label: shares})
 
 
+def twins(run: Run) -> None:
+    """Not in the paper: what its recipe finds in tables like these that are exactly NB."""
+    rows = []
+    for name in names(run):
+        own = public(run, name, "published")
+        options = own.options | {"size_factors": own.fit.samples["size_factor"]}
+        options["n_resamples"] = run.sizes.few_resamples
+        fit = cf.fit(own.part, own.design, **options | {"min_total": 1})
+        fitted = fit.features["status"] == "ok"
+        mu, phi = fit.mu[fitted], np.maximum(fit.phi[fitted], 1e-8)
+        counts = run.generator(f"twin of {name}").negative_binomial(1 / phi, 1 / (1 + phi * mu))
+        twin = cf.CountTable(counts, metadata=own.part.metadata)
+        tests = {"poorly fit": cf.smooth_test, "zero-inflated": cf.zero_inflation_test}
+        shares = {k: test(twin, own.design, **options).fraction_misfit for k, test in tests.items()}
+        rows.append({"table": name, **shares})
+    run.save_table("twins", run.save_numbers("twins", rows).set_index("table").map(percent))
+
+
 def _share(flags: pd.Series) -> float:
     return flags.mean() if len(flags) >= FEWEST_FEATURES else np.nan
 
