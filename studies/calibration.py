@@ -1,6 +1,6 @@
 """The error rates of the defaults on exactly-NB tables, and the smooth test's power.
 
-Usage: python studies/calibration.py [--tests smooth ...] [--cells WORD ...] [--scale 1]
+Usage: python studies/calibration.py [--parts smooth ...] [--cells WORD ...] [--scale 1]
 """
 
 from __future__ import annotations
@@ -60,13 +60,19 @@ CELLS = {
     "microbiome, 30 v 70": Cell(500, (30, 70), 20, MICROBIOME),
     "single cells, 500": Cell(500, (250, 250), 12, SINGLE_CELL),
 }
+LARGE = {
+    **{f"{n} v {n}": Cell(20_000, (n, n), 1) for n in (2, 3, 10, 25)},
+    **{f"microbiome, {n} v {n}": Cell(20_000, (n, n), 1, MICROBIOME) for n in (10, 50)},
+}
 # Each test, and the scatter of the log dispersions about their trend that its null allows.
 TESTS: dict[str, tuple[Callable[..., cf.TableTest], dict[str, Any], float]] = {
     "smooth": (cf.smooth_test, {}, 0.5),
     "zeros": (cf.zero_inflation_test, {}, 0.5),
     # Fewer resamples than the default change the resolution, not the calibration.
-    "genewise": (cf.dispersion_test, {"dispersion": "genewise", "n_resamples": 19}, 0.5),
-    "trended": (cf.dispersion_test, {"dispersion": "trended", "n_resamples": 19}, 0),
+    **{
+        model: (cf.dispersion_test, {"dispersion": model, "n_resamples": 19}, scatter)
+        for model, scatter in {"genewise": 0.5, "tagwise-trend": 0.5, "trended": 0}.items()
+    },
 }
 
 
@@ -95,6 +101,49 @@ def error_rates(test: str, cell: Cell, tables: int) -> dict[str, Any]:
     }
 
 
+def rank_level(cell: Cell, tables: int) -> dict[str, Any]:
+    """The rank test's false positives, where the condition has no effect."""
+    options = {"term": "condition", "size_factors": cell.size_factors, "progress": False}
+    pvalues = pd.concat(
+        cf.rank_test(cell.simulate(seed, 0.5, effect_sd=0), cell.formula, rng=seed, **options)
+        .features["pvalue"]
+        .dropna()
+        for seed in range(tables)
+    )
+    return {f"features at {level}": f"{(pvalues <= level).mean():.4f}" for level in (0.05, 0.01)}
+
+
+def recipes(cell: Cell) -> dict[str, Any]:
+    """The smooth test of one large table, as published and with the defaults."""
+    table, row = cell.simulate(0, 0.5), {}
+    published = {"calibrate": False, "n_resamples": 199, "max_dispersion": np.inf}
+    for name, own in {"uncalibrated": published, "default": {}}.items():
+        result = cf.smooth_test(table, cell.formula, rng=0, progress=False, **own)
+        row[f"{name}: fraction"] = f"{result.fraction_misfit:.3f}"
+        row[f"{name}: z"] = f"{result.fisher_z:.1f}"
+    tested = result.features.query("status == 'ok'")
+    dispersed = tested["pvalue"][tested["dispersion"] >= 10]
+    shares = [f"{(dispersed <= level).mean():.3f}" for level in (0.01, 0.05, 0.5)]
+    return row | {
+        "p ≤ 0.05": f"{(tested['pvalue'] <= 0.05).mean():.4f}",
+        "features with φ ≥ 10": len(dispersed),
+        "their p ≤ 0.01, 0.05, 0.5": ", ".join(shares) if len(dispersed) > 500 else "",
+    }
+
+
+def needles(seed: int) -> dict[str, Any]:
+    """Among 20,000 features × 100 samples, 20 well-expressed ones have two counts × 30."""
+    table, generator = Cell(20_000, (50, 50), 1).simulate(seed, 0.5), np.random.default_rng(seed)
+    bad = np.flatnonzero(table.annotations["true_mean"] > 100)[:20]
+    for feature in bad:
+        table.counts[feature, generator.choice(100, 2, replace=False)] *= 30
+    found = cf.smooth_test(table, "~ condition", rng=seed, progress=False).features["qvalue"] < 0.1
+    return {
+        "found at q < 0.1": found.iloc[bad].sum(),
+        "others": found.sum() - found.iloc[bad].sum(),
+    }
+
+
 def power(samples: int) -> dict[str, Any]:
     """Where every feature departs: the share with p ≤ 0.05, and the estimated fraction."""
     cell, row = Cell(1000, (samples // 2,) * 2, 1), {}
@@ -115,20 +164,28 @@ def show(title: str, rows: Any) -> None:
 
 
 def main() -> None:
+    parts = ["recipes", *TESTS, "rank", "power", "needles"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tests", nargs="+", choices=[*TESTS, "power"], default=[*TESTS, "power"])
-    parser.add_argument(
-        "--cells", nargs="+", default=[""], help="only cells with one of these words"
-    )
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--cells", nargs="+", default=[""], help="only cells with such a word")
     parser.add_argument("--scale", type=float, default=1, help="times as many tables")
     arguments = parser.parse_args()
-    cells = {name: c for name, c in CELLS.items() if any(word in name for word in arguments.cells)}
-    for test in arguments.tests:
-        if test == "power":
+    cells = [
+        (name, cell, max(2, round(cell.tables * arguments.scale)))
+        for name, cell in CELLS.items()
+        if any(word in name for word in arguments.cells)
+    ]
+    for part in arguments.parts:
+        if part == "recipes":
+            show("20,000 features", ((name, recipes(cell)) for name, cell in LARGE.items()))
+        elif part == "rank":
+            show(part, ((name, rank_level(cell, -(-k // 10))) for name, cell, k in cells))
+        elif part == "power":
             show("samples", ((n, power(n)) for n in (6, 12, 24, 50, 100)))
+        elif part == "needles":
+            show("seed", [(0, needles(0))])
         else:
-            counts = {name: max(2, round(c.tables * arguments.scale)) for name, c in cells.items()}
-            show(test, ((name, error_rates(test, cells[name], k)) for name, k in counts.items()))
+            show(part, ((name, error_rates(part, cell, k)) for name, cell, k in cells))
 
 
 if __name__ == "__main__":
