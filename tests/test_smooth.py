@@ -134,7 +134,7 @@ def test_awkward_features_get_an_answer_or_a_status(design):
         2**40 + np.arange(10) * 2**36,
         [0, 0, 10**6] + [0] * 7,
     ]
-    counts = np.vstack([awkward, table.counts])
+    counts = np.vstack([awkward, table.counts, [10**15] + [1] * 9])
     options = {"metadata": table.metadata, "size_factors": np.ones(10), "rng": 0}
     features = cf.smooth_test(counts, design, **options).features[:6]
     assert list(features["status"]) == ["too_few_reads"] + ["ok"] * 5
@@ -145,8 +145,10 @@ def test_awkward_features_get_an_answer_or_a_status(design):
     assert np.isnan(limited["pvalue"].iloc[5])
 
 
-def test_a_table_with_nothing_to_test(table):
-    result = cf.smooth_test(table, DESIGN, min_total=10**12)
+def test_a_table_with_nothing_to_test():
+    with pytest.raises(cf.InputError, match="Every count"):
+        cf.smooth_test(np.zeros((5, 6), dtype=int))
+    result = cf.smooth_test(np.ones((5, 6), dtype=int))
     assert result.n_tested == 0
     assert np.isnan(result.fraction_misfit)
     assert "too_few_reads" in result.summary()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from .limits import MAX_COUNT
 from .runner import Work
 from .study import Layout
 from .values import is_sparse
@@ -55,6 +56,9 @@ def draw(
     """NB counts. Each row has the random stream of its key, which is its number by default."""
     models = (rates, phi, np.arange(len(rates)) if keys is None else keys)
     drawn = _core.draw_table(layout, models, seed, sparse, work)
+    # Only a feature with counts near the limit can be drawn past it.
+    values = drawn[0] if sparse else drawn
+    np.minimum(values, MAX_COUNT, out=values)
     if not sparse:
         return drawn
     from scipy.sparse import csr_array

@@ -177,6 +177,8 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
     if (method := options.get("size_factors")) is None:
         method = "auto" if table.size_factors is None else table.size_factors
     sizes, method_name = size_factors(table, method)
+    if not sizes.any():
+        raise InputError("Every count in the table is 0, so there is nothing to test.")
     return Study(
         table=table,
         design=built,
