@@ -178,3 +178,11 @@ def test_bad_requests_are_refused_by_name():
         cf.dispersion.TagwiseTrend(prior_df=-1)
     with pytest.raises(cf.InputError, match=r"nbq model needs at least 10 .* there are 5"):
         cf.fit(table, dispersion="nbq")
+
+
+def test_the_trend_does_not_swing_where_abundant_features_are_few():
+    for seed in range(4):
+        means = 0.1 + 0.1 * np.random.default_rng(seed).pareto(0.6, 900).clip(max=20_000)
+        table = cf.simulate(900, 100, mean=means, dispersion=5, rng=seed)
+        fit = cf.fit(table, "~ condition", dispersion="trended", size_factors="size_factor")
+        assert fit.features["dispersion"].dropna().between(1, 25).all()

@@ -13,6 +13,10 @@ const TOO_FEW_FOR_BINS: usize = 200;
 const SMALLEST_BIN: usize = 50;
 /// The natural spline has five degrees of freedom and an intercept.
 const KNOTS: usize = 6;
+/// The factor by which the spline of √φ may leave the range of the bins' own, and the number of
+/// steps at which that is checked. A spline that goes further gives way to interpolation.
+const MOST_SWING: f64 = 1.25;
+const PROBES: usize = 32;
 
 /// Each feature's log mean at the average depth, as in edgeR's `aveLogCPM`: from one group with
 /// φ = 0.05, after adding two reads to the average count.
@@ -69,7 +73,8 @@ pub fn trended<S: Simd>(
     let centre = |bin: &&[usize]| bin.iter().map(|&f| at(logs, f)).sum::<f64>() / bin.len() as f64;
     let centres: Vec<f64> = bins.iter().map(centre).collect();
     let roots: Vec<f64> = pooled(table, &bins, adjusted)?.into_iter().map(f64::sqrt).collect();
-    let phi = match Spline::fit(&centres, &roots) {
+    let spline = Spline::fit(&centres, &roots).filter(|spline| spline.follows(&centres, &roots));
+    let phi = match spline {
         Some(spline) => table.vectors(|feature| spline.at(at(logs, feature)).powi(2)),
         None => table.vectors(|feature| interpolate(&centres, &roots, at(logs, feature)).powi(2)),
     };
@@ -114,6 +119,15 @@ impl Spline {
             }
         }
         Some(Self { coefficients: curve::solve(matrix, vector)?, ..spline })
+    }
+
+    /// Whether it stays near the points between them too. In a sparse table nearly all bins lie
+    /// below the second knot, and the few above leave the curve free to swing by orders of magnitude.
+    fn follows(&self, xs: &[f64], ys: &[f64]) -> bool {
+        let (low, high) = ys.iter().fold((f64::MAX, 0_f64), |(l, h), &y| (l.min(y), h.max(y)));
+        let allowed = low / MOST_SWING..=high * MOST_SWING;
+        let (first, span) = (xs[0], xs[xs.len() - 1] - xs[0]);
+        (0..=PROBES).all(|i| allowed.contains(&self.at(first + span * i as f64 / PROBES as f64)))
     }
 
     /// Truncated powers, combined so as to be linear beyond the outer knots.
