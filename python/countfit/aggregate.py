@@ -37,7 +37,7 @@ class NullFraction:
     """In input order, with NaN where the p-value was NaN."""
 
 
-def fisher_combine(pvalues: Any, *, n_control: int | None = None) -> FisherTest:
+def fisher_combine(pvalues: Any, *, n_control: float | None = None) -> FisherTest:
     """Combines independent p-values by Fisher's method, leaving out NaN.
 
     P-values that were calibrated against `n_control` control values share the control's noise,

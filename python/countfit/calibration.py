@@ -20,7 +20,7 @@ STRATUM = 1000
 # Wider than 1.96, because the cut-off of π₀ is chosen where the p-values look least uniform.
 INTERVAL_Z = 2.5
 # Where the p-values' histogram slopes throughout, chance decides the cut-off and so the estimate.
-# The interval also takes in the estimates at these cut-offs.
+# Each cut-off gives a lower bound, so the interval reaches up to the estimates at these too.
 OTHER_CUTOFFS = (0.5, 0.8)
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
 
@@ -54,7 +54,7 @@ def place_among(pvalues: np.ndarray, control: np.ndarray) -> np.ndarray:
 
 
 def conclude(
-    study: Study, features: pd.DataFrame, pvalues: np.ndarray, n_control: int | None
+    study: Study, features: pd.DataFrame, pvalues: np.ndarray, n_control: float
 ) -> dict[str, Any]:
     """The fields of a `TableTest` but `test`, `settings` and `details`.
 
@@ -77,7 +77,7 @@ def conclude(
 
 
 def misfit_interval(
-    null: NullFraction, pvalues: np.ndarray, n_control: int | None
+    null: NullFraction, pvalues: np.ndarray, n_control: float
 ) -> tuple[float, float]:
     """The 95% interval for 1 − π₀, with the noise of the table, the control and the cut-off."""
     if (m := len(pvalues)) == 0:
@@ -91,4 +91,4 @@ def misfit_interval(
     most = share + math.hypot(middle + reach - share, control)
     least = share - math.hypot(share - middle + reach, control)
     others = [float(np.mean(pvalues >= cutoff)) / (1 - cutoff) for cutoff in OTHER_CUTOFFS]
-    return max(0.0, 1 - max(most / width, *others)), min(1.0, 1 - min(least / width, *others))
+    return max(0.0, 1 - most / width), min(1.0, 1 - min(least / width, *others))

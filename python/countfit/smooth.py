@@ -27,6 +27,9 @@ LATER_ROUNDS = ((9_999, 5), (99_999, 5))
 SMALL_Q = 0.05
 # Beside a fixed number of resamples, this many will do for the control.
 CONTROL_RESAMPLES = 199
+# A control feature tells less than one drawn from the truth would, because its parameters are
+# estimates. At full worth, one NB table in nine of 2,000 features × 12 samples is rejected at 5%.
+CONTROL_WORTH = 0.4
 PUBLISHED_MAX_DISPERSION = 10
 
 # The columns of a piece's result, which the components V_2 … V_J follow.
@@ -77,17 +80,17 @@ def smooth_test(
 
     rows = found[tested]
     pvalues = calibration(rows[:, CONTINUOUS], rows[:, TRAITS]) if calibration else rows[:, RAW]
-    n_control = len(calibration.control) if calibration else None
+    n_control = len(calibration.control) if calibration else 0
     limit = None if math.isinf(max_dispersion) else max_dispersion
     return TableTest(
         test="smooth",
         settings=study.settings(order=order, max_dispersion=limit),
         details={
-            "control_features": n_control or 0,
+            "control_features": n_control,
             "resamples": int(found[:, RESAMPLES].sum()),
             "failed_fits": int(found[:, FAILED].sum()),
         },
-        **conclude(study, _features(study, found, order), pvalues, n_control),
+        **conclude(study, _features(study, found, order), pvalues, CONTROL_WORTH * n_control),
     )
 
 

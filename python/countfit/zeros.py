@@ -76,7 +76,7 @@ def zero_inflation_test(
     study = prepare(data, design, options)
     poorly_fit = _poorly_fit(study, smooth)
     (found,) = _fit([study], "zero-inflation test")
-    (pvalues, traits), n_control = _tested(study, found), None
+    (pvalues, traits), n_control = _tested(study, found), 0
     if study.calibrate and len(pvalues):
         copies = max(copies_needed(study, len(pvalues)), CONTROL_SAMPLES // len(study.size_factors))
         controls = control_tables(study, copies)
@@ -96,7 +96,7 @@ def zero_inflation_test(
     return ZeroInflationTest(
         test="zero_inflation",
         settings=settings,
-        details={"control_features": n_control or 0},
+        details={"control_features": n_control},
         fraction_of_testable=float(n_inflated / n_testable) if n_testable else np.nan,
         n_poorly_fit=n_poorly_fit,
         share_explained=share_explained,
