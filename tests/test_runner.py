@@ -74,6 +74,7 @@ def test_a_forked_child_works_after_its_parent_has():
 def test_ctrl_c_stops_hours_of_work_and_the_gil_is_free_meanwhile():
     program = """if True:
         import os, signal, threading, countfit as cf
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         table = cf.simulate(20, 2000, rng=0)
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:

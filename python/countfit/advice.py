@@ -50,7 +50,7 @@ class Advice:
                 "positives of edgeR- or DESeq2-style tests enough to matter."
             )
         if evidence.verdict == "no_misfit_found":
-            return "No departure from the negative binomial was found, by a test with the power to."
+            return "The test had the power to find misfit of the negative binomial, and found none."
         if not len(self.study.testable):
             return "No feature has enough reads to be tested."
         if not evidence.enough_samples:
@@ -282,11 +282,16 @@ class Advice:
         return _tools(self._sound) if len(self._sound) == 1 else "edgeR or DESeq2"
 
     def _liberal(self) -> list[str]:
-        return [
-            f"Allow for false positives from {_TOOLS[test]} that are not owed to misfit alone: the "
-            f"{test} test had {self.evidence.against_control(test, measures[-1])}."
+        found = {
+            test: f"the {test} test had {self.evidence.against_control(test, measures[-1])}"
             for test in NB_TESTS[1:]
             if not self.evidence.inflated(test) and (measures := self._too_many(test))
+        }
+        if not found:
+            return []
+        return [
+            f"Allow for false positives from {_tools(list(found))} that are not owed to misfit "
+            f"alone: {'; '.join(found.values())}."
         ]
 
     def _conservative(self) -> list[str]:

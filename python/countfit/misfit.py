@@ -108,7 +108,8 @@ def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
     r = finite_size(mu, phi)
     zero = np.exp(-r * np.log1p(mu / r))
     expected, observed = zero.sum(axis=1), (y == 0).sum(axis=1)
-    z = (observed - expected) / np.sqrt(np.maximum((zero * (1 - zero)).sum(axis=1), 1e-12))
+    spread = np.sqrt(np.maximum((zero * (1 - zero)).sum(axis=1), 1e-12))
+    z = (observed - expected) / spread
     seen = (y > 0) & (mu > 0)
     size, count = r[seen], y[seen].astype(float)
     high, low = np.ones((2, *y.shape))
@@ -121,7 +122,7 @@ def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
             1 - (1 - high.min(axis=1)) ** n,
             1 - (1 - low.min(axis=1)) ** n,
             np.where(observed > np.count_nonzero(mu == 0, axis=1), ndtr(-z), 1),
-            ndtr(z),
+            ndtr(z + 0.5 / spread),  # no zeros is no surprise where half a zero is expected
             np.where(phi == 0, chdtr(np.maximum((mu > 0).sum(axis=1) - 1, 1), pearson), 1),
             np.full(len(y), 0.25),
         ]
