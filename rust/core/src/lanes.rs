@@ -17,7 +17,7 @@ pub type Mask<S> = mask64x8<S>;
 
 /// The instruction set that this CPU runs the kernel with.
 pub fn instruction_set() -> String {
-    let level = format!("{:?}", Level::new());
+    let level = format!("{:?}", dispatch!(Level::new(), simd => simd.level()));
     level.split(['(', ' ']).next().unwrap_or_default().to_lowercase()
 }
 
