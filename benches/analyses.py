@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import tempfile
 from pathlib import Path
 
@@ -25,6 +24,8 @@ CORNERS = [
     (200, 500, "blocked", (0.05, 100)),
     (50, 5000, "one-way", (0.05, 2)),
 ]
+# The public tables on which `smooth` is timed alone too.
+COMPARED = ("vandeputte_crohn", "arabidopsis", "ngp_nutlin", "yeast_48rep")
 TIMED = """
 import sys, time, countfit as cf
 table = {table}
@@ -42,14 +43,12 @@ def in_python(table: str, call: str, arguments: str) -> dict[str, float]:
     return {"python_s": float(output), "python_mb": memory}
 
 
-def in_shell(command: str, files: tuple[Path, Path], formula: str, *more: str) -> dict[str, object]:
-    """The seconds and the peak megabytes of the whole command, with its main findings."""
+def in_shell(command: str, files: tuple[Path, Path], formula: str, *more: str) -> dict[str, float]:
+    """The seconds and the peak megabytes of the whole command."""
     with tempfile.TemporaryDirectory() as out:
         arguments = [command, files[0], "-m", files[1], "-d", formula, "-o", out, "-q", *more]
         seconds, memory, _ = run_process(["-m", "countfit", *arguments])
-        summary = json.loads(Path(out, "summary.json").read_text())
-    found = {name: summary[name] for name in ("fraction_misfit", "verdict") if name in summary}
-    return {"command_s": seconds, "command_mb": memory, **found}
+    return {"command_s": seconds, "command_mb": memory}
 
 
 def interfaces() -> pd.DataFrame:
@@ -68,22 +67,20 @@ def interfaces() -> pd.DataFrame:
                 python = in_python(read, call, repr(formula) + ", term='condition'" * bool(term))
                 shell = in_shell(command, files, formula, *term)
                 rows[f"{m} × {n}, {design}", command] = python | shell
-    return pd.DataFrame(rows).T.iloc[:, :4].astype(float).rename_axis(["table", "analysis"])
+    return pd.DataFrame(rows).T.rename_axis(["table", "analysis"])
 
 
 def public() -> pd.DataFrame:
     """`countfit smooth` and `countfit check` with their defaults on the public tables."""
     rows = {}
     for name in public_tables():
-        smooth, check = (in_shell(c, public_files(name), PUBLIC[name]) for c in ("smooth", "check"))
-        rows[name] = {
-            "smooth_s": smooth["command_s"],
-            "check_s": check["command_s"],
-            "check_mb": check["command_mb"],
-            "fraction_misfit": smooth["fraction_misfit"],
-            "verdict": check["verdict"],
-        }
-    return pd.DataFrame(rows).T.infer_objects().rename_axis("table")
+        files, formula = public_files(name), PUBLIC[name]
+        check = in_shell("check", files, formula)
+        rows[name] = {"check_s": check["command_s"], "check_mb": check["command_mb"]}
+        if name in COMPARED:
+            for label, more in {"smooth_s": [], "smooth_999_s": ["--n-resamples", "999"]}.items():
+                rows[name][label] = in_shell("smooth", files, formula, *more)["command_s"]
+    return pd.DataFrame(rows).T.rename_axis("table")
 
 
 def scaling() -> pd.DataFrame:
