@@ -20,6 +20,9 @@ FEWEST_CONTROL_FEATURES = 2000
 MOST_SIMULATED_FEATURES = 200_000
 # Enough for a table of a few features, whose smallest p-values are scaled and not counted.
 MOST_COPIES = 200
+# A control feature tells less than one drawn from the truth would, because its parameters are
+# estimates. At full worth, one NB table in nine of 2,000 features × 12 samples is rejected at 5%.
+CONTROL_WORTH = 0.4
 
 
 def copies_needed(study: Study, n_tested: int) -> int:

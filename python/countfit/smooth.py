@@ -12,7 +12,7 @@ import numpy as np
 from . import _core
 from .aggregate import null_fraction
 from .calibration import Calibration, conclude
-from .control import control_tables, copies_needed
+from .control import CONTROL_WORTH, control_tables, copies_needed
 from .errors import InputError
 from .genewise import fit_features
 from .results import TableTest
@@ -27,9 +27,6 @@ LATER_ROUNDS = ((9_999, 5), (99_999, 5))
 SMALL_Q = 0.05
 # Beside a fixed number of resamples, this many will do for the control.
 CONTROL_RESAMPLES = 199
-# A control feature tells less than one drawn from the truth would, because its parameters are
-# estimates. At full worth, one NB table in nine of 2,000 features × 12 samples is rejected at 5%.
-CONTROL_WORTH = 0.4
 PUBLISHED_MAX_DISPERSION = 10
 
 # The columns of a piece's result, which the components V_2 … V_J follow.

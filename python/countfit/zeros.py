@@ -10,7 +10,7 @@ import pandas as pd
 
 from . import _core
 from .calibration import Calibration, conclude
-from .control import control_tables, copies_needed
+from .control import CONTROL_WORTH, control_tables, copies_needed
 from .errors import InputError
 from .results import TableTest
 from .runner import Work
@@ -83,7 +83,7 @@ def zero_inflation_test(
         fits = _fit(controls, "zero-inflation test of the control")
         control = Calibration(*map(np.concatenate, zip(*map(_tested, controls, fits), strict=True)))
         pvalues, n_control = control(pvalues, traits), len(control.control)
-    fields = conclude(study, _features(study, found), pvalues, n_control)
+    fields = conclude(study, _features(study, found), pvalues, CONTROL_WORTH * n_control)
 
     n_inflated = fields["fraction_misfit"] * len(pvalues) if len(pvalues) else 0
     n_testable = np.count_nonzero(found[study.testable, CONVERGED] != 0)
