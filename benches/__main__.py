@@ -29,6 +29,7 @@ PARTS = {
     "zeros": zero_inflation.run,
     "reading": reading.run,
     "scaling": analyses.scaling,
+    "sparse": analyses.sparse,
     "interfaces": analyses.interfaces,
     "public": analyses.public,
 }

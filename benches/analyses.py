@@ -84,17 +84,15 @@ def public() -> pd.DataFrame:
 
 
 def scaling() -> pd.DataFrame:
-    """`smooth_test` on ten times the features and the samples, and on a huge sparse table."""
-    tables = {
-        "2,000 × 30": ("2000, 30", None),
-        "20,000 × 30": ("20_000, 30", None),
-        "2,000 × 300": ("2000, 300", None),
-        "20,000 × 50,000, 2% filled": ("20_000, 50_000, mean=(0.004, 0.06), sparse=True", 9),
-    }
+    """`smooth_test` on ten times the features and the samples."""
     rows = {
-        name: in_python(
-            f"cf.simulate({shape}, rng=0)", "smooth_test", f"'~ condition', n_resamples={r}"
-        )
-        for name, (shape, r) in tables.items()
+        (m, n): in_python(f"cf.simulate({m}, {n}, rng=0)", "smooth_test", "'~ condition'")
+        for m, n in [(4000, 30), (40_000, 30), (4000, 300)]
     }
-    return pd.DataFrame(rows).T.rename_axis("table")
+    return pd.DataFrame(rows).T.rename_axis(["features", "samples"])
+
+
+def sparse() -> pd.DataFrame:
+    """`smooth_test` with 9 resamples on 20,000 × 50,000 counts, of which 2% are above zero."""
+    table = "cf.simulate(20_000, 50_000, mean=(0.004, 0.06), sparse=True, rng=0)"
+    return pd.DataFrame([in_python(table, "smooth_test", "'~ condition', n_resamples=9")])

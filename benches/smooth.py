@@ -26,6 +26,7 @@ def resample_cost(
     test = {"calibrate": False, "max_dispersion": math.inf, "n_resamples": resamples}
     fit = cf.fit(table, formula, **options)
     tested = (fit.features["status"] == "ok").to_numpy()
+    cf.smooth_test(table, formula, **test | {"n_resamples": 1}, **options)  # pays for the imports
     seconds = least_time(lambda: cf.smooth_test(table, formula, **test, **options), repeats)
     each = seconds / resamples / fit.mu[tested].size
     draw = draw_time(fit.mu[tested], fit.phi[tested])

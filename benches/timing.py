@@ -40,6 +40,12 @@ DESIGNS = {
     "blocked": "~ batch + condition",
     "continuous": "~ batch + condition + age",
 }
+# A child's peak memory starts at its parent's, so a small process stands between them.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print("peak", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def cpu_time() -> float:
@@ -70,13 +76,10 @@ def draw_time(mu: np.ndarray, phi: Any) -> float:
 
 def run_process(arguments: Sequence[object]) -> tuple[float, float, str]:
     """The wall seconds, the peak megabytes and the output of a Python process."""
+    command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as child:
-        output = child.stdout.read().decode()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    output, _, peak = subprocess.check_output(command, text=True).rpartition("peak")
+    megabytes = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
     return time.perf_counter() - start, megabytes, output
 
 

@@ -84,7 +84,8 @@ impl<S: Simd> Basis<S> {
     pub fn add<const J: usize>(&self, y: V<S>, mu: V<S>, weight: V<S>, sums: &mut Degrees<S>) {
         let phi = self.shape.phi;
         let live = mu.simd_gt(LEAST_MEAN);
-        let mu = mu.max(LEAST_MEAN);
+        // Any ordinary mean will do in the other lanes; a tiny one would make slow subnormals.
+        let mu = live.select(mu, splat(mu.simd, 1.));
         let damping = 1. / phi.mul_add(mu, 1.);
         let w = mu * damping;
         let mut powers = [w; MAX_ORDER + 2];
