@@ -18,14 +18,14 @@ from .genewise import draw, fit_features
 from .runner import Work
 from .strata import stratify
 from .study import Layout
-from .values import is_sparse
+from .values import detected, is_sparse
 
 CANDIDATES = 6
 # With this many counts above zero for each coefficient, the estimates serve as they are.
 WELL_DETERMINED = 100
 # Features in each bin of the estimates, and candidates in each bin that shares a weight.
 ESTIMATES_PER_BIN, CANDIDATES_PER_BIN = 150, 500
-# The calibration stops improving at about this many double steps.
+# Each step is doubled. Thirty single ones left bias in sparse tables, and two hundred did not.
 STEPS = 80
 
 
@@ -53,7 +53,7 @@ class Estimates:
             span = np.linalg.qr(layout.rows)[0]
             pattern = np.einsum("fj,cj->fc", np.einsum("fc,cj->fj", pattern, span), span)
         pattern -= pattern.mean(axis=1, keepdims=True)
-        return cls(layout, rates, phi, reads, np.asarray((counts > 0).sum(axis=1)), pattern)
+        return cls(layout, rates, phi, reads, detected(counts), pattern)
 
     @property
     def traits(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from . import ids, limits
 from .errors import InputError
 from .formula import evaluate
-from .values import is_sparse
+from .values import dense
 
 log = logging.getLogger("countfit")
 
@@ -96,7 +96,7 @@ def build_design(design: Any, table_metadata: pd.DataFrame) -> Design:
 def _given(design: Any, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]:
     labelled = isinstance(design, pd.DataFrame | pd.Series)
     try:
-        frame = pd.DataFrame(design.toarray() if is_sparse(design) else design)
+        frame = pd.DataFrame(dense(design))
         matrix = frame.to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(

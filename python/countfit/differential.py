@@ -15,7 +15,8 @@ from .genewise import fit_features
 from .rank import normalised
 from .runner import Work
 from .study import Layout
-from .subsets import dense, independent_columns
+from .subsets import independent_columns
+from .values import dense
 
 # DESeq2's `minmu`: in its Wald test, a fitted mean below this counts as this.
 _LEAST_MEAN = 0.5

@@ -9,7 +9,7 @@ from .findings import WorstFeatures
 from .genewise import fit_features
 from .samples import finite_size
 from .study import Study
-from .subsets import dense
+from .values import dense
 
 DIRECTIONS = {
     "high_tail": "a few counts far above the rest",

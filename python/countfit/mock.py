@@ -21,7 +21,8 @@ from .rank import members
 from .runner import Work
 from .smooth import smooth_test
 from .study import Layout, Options, Study, prepare, whole_number
-from .subsets import affordable, column_rank, dense, part_of, residual_df, some_features
+from .subsets import affordable, column_rank, part_of, residual_df, some_features
+from .values import dense
 
 Test = Callable[[Any, Shuffle, Work], np.ndarray]
 

@@ -11,7 +11,7 @@ from .errors import InputError
 from .genewise import fit_features
 from .limits import MAX_COUNT
 from .simulation import depart, draw_at
-from .smooth import PUBLISHED_MAX_DISPERSION, smooth_test
+from .smooth import default_max_dispersion, smooth_test
 from .study import Options, Study, prepare
 from .subsets import affordable, some_features
 from .table import CountTable
@@ -46,9 +46,7 @@ def power_analysis(
     study = prepare(data, design, options)
     if not len(study.testable):
         raise InputError(f"No feature has {max(study.min_total, 1):,} reads. Lower min_total.")
-    limit = max_dispersion
-    if limit is None:
-        limit = np.inf if study.calibrate else PUBLISHED_MAX_DISPERSION
+    limit = default_max_dispersion(study) if max_dispersion is None else max_dispersion
     chosen = some_features(study, "power pool", 5 * _MOST_FEATURES)
     phi = fit_features(study.table.counts[chosen], study.layout, study.runner.work).phi
     if not len(tested := chosen[phi < limit]):

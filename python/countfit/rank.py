@@ -16,7 +16,7 @@ from .errors import InputError
 from .findings import RankTest
 from .runner import Work
 from .study import Options, Study, prepare
-from .subsets import dense
+from .values import dense
 
 METHODS = ("auto", "exact", "permutation", "asymptotic")
 # Ten against ten has 184,756 arrangements.

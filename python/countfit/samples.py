@@ -16,7 +16,8 @@ from .results import TableTest
 from .runner import Work
 from .smooth import smooth_test
 from .study import Layout, Options, Study, prepare
-from .subsets import affordable, dense, independent_columns, part_of, some_features
+from .subsets import affordable, independent_columns, part_of, some_features
+from .values import dense
 
 # Each tail: together they are the outer 1%.
 TAIL = 0.005

@@ -10,7 +10,7 @@ import pandas as pd
 from . import ids
 from .errors import InputError
 from .table import CountTable
-from .values import is_sparse
+from .values import dense, detected, is_sparse
 
 log = logging.getLogger("countfit")
 
@@ -107,13 +107,8 @@ def _totals(counts: Any) -> np.ndarray:
     return counts.sum(axis=0, dtype=float)
 
 
-def _detected(counts: Any) -> np.ndarray:
-    """In how many samples each feature has reads."""
-    return np.diff(counts.indptr) if is_sparse(counts) else np.count_nonzero(counts, axis=1)
-
-
 def _zero_free(counts: Any, totals: np.ndarray) -> np.ndarray:
-    return _detected(counts) == max(np.count_nonzero(totals), 1)
+    return detected(counts) == max(np.count_nonzero(totals), 1)
 
 
 def _centred(logs: np.ndarray) -> np.ndarray:
@@ -136,8 +131,7 @@ def _samples(counts: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def _ratio(complete: Any, used: np.ndarray) -> np.ndarray:
     """Median of ratios to the geometric mean (Anders and Huber 2010)."""
-    dense = complete.toarray() if is_sparse(complete) else complete
-    logs = np.log(dense.T[used], order="C")
+    logs = np.log(dense(complete).T[used], order="C")
     logs -= logs.mean(axis=0)
     return np.exp(np.median(logs, axis=1, overwrite_input=True))
 
@@ -153,14 +147,14 @@ def _poscounts(counts: Any, used: np.ndarray) -> np.ndarray:
 
 def _tmm(counts: Any, totals: np.ndarray) -> np.ndarray:
     """Log trimmed mean of each sample's ratios to a typical sample."""
-    n_features = int(np.count_nonzero(_detected(counts)))
+    n_features = int(np.count_nonzero(detected(counts)))
     quartiles, roots = np.transpose(
         [(_upper_quartile(y, n_features) / y.sum(), np.sqrt(y).sum()) for _, y in _samples(counts)]
     )
     # In a sparse table the quartiles are 0, and the richest sample serves instead.
     typical = np.abs(quartiles - quartiles.mean()) if np.median(quartiles) > 0 else -roots
     column = counts[:, [np.flatnonzero(totals)[typical.argmin()]]]
-    reference = (column.toarray() if is_sparse(column) else column).ravel()
+    reference = dense(column).ravel()
     depth = reference.sum(dtype=float)
     return np.array([_trimmed_mean(y, reference[rows], depth) for rows, y in _samples(counts)])
 

@@ -57,7 +57,7 @@ def smooth_test(
     order = whole_number("order", order, 3, 6)
     study = prepare(data, design, options)
     if max_dispersion is None:
-        max_dispersion = math.inf if study.calibrate else PUBLISHED_MAX_DISPERSION
+        max_dispersion = default_max_dispersion(study)
     if not (isinstance(max_dispersion, numbers.Real) and max_dispersion > 0):
         raise InputError(f"max_dispersion must be positive or None, not {max_dispersion!r}")
     test = _Test(order, float(max_dispersion))
@@ -89,6 +89,11 @@ def smooth_test(
         },
         **conclude(study, _features(study, found, order), pvalues, CONTROL_WORTH * n_control),
     )
+
+
+def default_max_dispersion(study: Study) -> float:
+    """No limit where a control calibrates the very dispersed features, and else the paper's."""
+    return math.inf if study.calibrate else PUBLISHED_MAX_DISPERSION
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from .study import Study
-from .values import is_sparse
-
-
-def dense(counts: Any) -> np.ndarray:
-    return counts.toarray() if is_sparse(counts) else counts
 
 
 def some_features(

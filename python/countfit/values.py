@@ -21,6 +21,16 @@ def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
 
 
+def dense(matrix: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def detected(counts: Any) -> np.ndarray:
+    """In how many samples each feature of a dense or canonical CSR table has reads."""
+    return np.diff(counts.indptr) if is_sparse(counts) else np.count_nonzero(counts, axis=1)
+
+
 def as_matrix(data: Any) -> Any:
     """A two-dimensional array of numbers, or a SciPy sparse one as it is."""
     if not is_sparse(data):

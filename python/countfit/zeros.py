@@ -16,7 +16,7 @@ from .results import TableTest
 from .runner import Work
 from .smooth import smooth_test
 from .study import Layout, Options, Study, map_features, prepare
-from .values import is_sparse
+from .values import detected
 
 # Below this q-value a feature counts as poorly fit, or as zero-inflated.
 DISCOVERY_Q = 0.1
@@ -120,9 +120,7 @@ def _poorly_fit(study: Study, smooth: TableTest | bool | None) -> np.ndarray | N
 
 def _count_zeros(study: Study) -> np.ndarray:
     """Each feature's zeros in the samples that have reads."""
-    counts = study.table.counts
-    detected = np.diff(counts.indptr) if is_sparse(counts) else np.count_nonzero(counts, axis=1)
-    return np.count_nonzero(study.size_factors) - detected
+    return np.count_nonzero(study.size_factors) - detected(study.table.counts)
 
 
 def _with_zeros(study: Study) -> np.ndarray:

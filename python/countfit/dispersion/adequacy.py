@@ -11,9 +11,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..calibration import Calibration, conclude
-from ..control import FEWEST_CONTROL_FEATURES
+from ..control import FEWEST_CONTROL_FEATURES, MOST_COPIES
 from ..genewise import draw
-from ..residuals import ResidualTests, ordering_groups, residual_tests
+from ..residuals import FEWEST_PILOTS, ResidualTests, ordering_groups, residual_tests
 from ..runner import Runner, Work
 from ..size_factors import METHODS, estimate
 from ..study import Layout, Options, Study, prepare, whole_number
@@ -24,10 +24,9 @@ from .scatter import Scatter
 
 DEFAULT_RESAMPLES = 199
 # The second smallest and second largest of 79 pilots bound a 95% envelope.
-FEWEST_PILOTS, MOST_PILOTS = 9, 79
+MOST_PILOTS = 79
 # A control's p-values matter only as a distribution, so it needs fewer resamples.
 CONTROL_RESAMPLES = 99
-MOST_CONTROL_TABLES = 200
 MOST_ATTEMPTS = 30
 # The features of a table share an estimated prior, so its p-values move together: at face value,
 # Fisher's z had a standard deviation of up to 1.1. Counting the control for less brings that to 1.
@@ -129,7 +128,7 @@ class Sample:
     def _control(self, recipe: _Recipe, fitted: Estimate) -> np.ndarray:
         """The continuous p-values of tables for which the model holds."""
         study, model = self.study, recipe.model
-        copies = min(-(-FEWEST_CONTROL_FEATURES // len(self.positions)), MOST_CONTROL_TABLES)
+        copies = min(-(-FEWEST_CONTROL_FEATURES // len(self.positions)), MOST_COPIES)
         resamples = min(recipe.n_resamples, max(CONTROL_RESAMPLES, recipe.n_resamples // 5))
         recipe = _Recipe(model, recipe.groups, resamples, f"{model.name}, control")
         if not model.per_feature:

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..genewise import draw
 from ..runner import Work
 from ..study import Layout
-from ..values import is_sparse
+from ..values import dense
 from .estimate import Estimate
 
 
@@ -53,7 +53,7 @@ class Custom:
         return {"dispersion": self.name}
 
     def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate:
-        counts = counts.toarray() if is_sparse(counts) else counts
+        counts = dense(counts)
         design, sizes = layout.rows[layout.cells], layout.sizes
         rows, columns = counts.any(axis=1), sizes > 0
         rates, phi, block = np.zeros(counts.shape), np.zeros(counts.shape), np.ix_(rows, columns)

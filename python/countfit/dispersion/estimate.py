@@ -9,7 +9,7 @@ import numpy as np
 
 from ..runner import Work
 from ..study import Layout
-from ..values import is_sparse
+from ..values import dense
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Estimate:
         cells = self.layout.cells
         mu = self.rates[:, cells] * self.layout.sizes
         variance = mu + mu * mu * (self.phi if self.phi.shape[1] == 1 else self.phi[:, cells])
-        deviation = (counts.toarray() if is_sparse(counts) else counts) - mu
+        deviation = dense(counts) - mu
         residuals = np.divide(deviation, np.sqrt(variance), out=np.zeros_like(mu), where=mu > 0)
         if groups is None:
             return np.sort(residuals)

@@ -16,8 +16,8 @@ from ..fitting import Fit
 from ..regression import RegressionTest
 from ..residuals import Envelope
 from ..results import format_pvalue
-from ..subsets import dense
 from ..table import as_table
+from ..values import dense
 from . import canvas, shapes
 from .canvas import BLUE, COLOURS, MARKERS, PALE, RED, REFERENCE
 
