@@ -18,7 +18,7 @@ import pandas as pd
 from timing import least_time
 
 import countfit as cf
-from countfit.design import build_design
+from countfit._design.design import build_design
 
 IN_R = ("edgeR", "glmGamPoi", "MASS")
 

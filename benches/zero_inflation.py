@@ -18,7 +18,7 @@ import pandas as pd
 from timing import ONE_THREAD, PUBLIC, least_time, public_files, public_tables
 
 import countfit as cf
-from countfit.study import Study, prepare
+from countfit._design.study import Study, prepare
 
 ROOT = Path(__file__).resolve().parent.parent
 PEER = ROOT / "tests/oracles/zero_inflation/peer.R"

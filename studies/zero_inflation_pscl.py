@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import countfit as cf
-from countfit.study import Study, prepare
+from countfit._design.study import Study, prepare
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "benches"))

@@ -1,6 +1,6 @@
 """``python -m countfit``."""
 
-from .cli import main
+from countfit.cli import main
 
 if __name__ == "__main__":
     main(prog_name="countfit")

@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from .runner import Work
-from .study import Layout
+from countfit._base.runner import Work
+from countfit._design.layout import Layout
 
 __version__: str
 INSTRUCTION_SET: str

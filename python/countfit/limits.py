@@ -1,6 +1,6 @@
 """The stated limits. Each is above what users bring; past it, the input is refused at once."""
 
-from .errors import InputError
+from countfit._base.errors import InputError
 
 # Whole single-cell atlases have a few million cells.
 MAX_SAMPLES = 10_000_000

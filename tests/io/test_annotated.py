@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 import countfit as cf
-from countfit.design import build_design
-from countfit.table import as_table
+from countfit._design.design import build_design
+from countfit.io import as_table
 
 COUNTS = np.random.default_rng(0).poisson(30, (6, 40))
 

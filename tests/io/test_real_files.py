@@ -5,8 +5,8 @@ import gzip
 import pytest
 
 import countfit as cf
+from countfit._data.size_factors import size_factors
 from countfit.io import read_frame
-from countfit.size_factors import size_factors
 
 FILES = [
     ("featurecounts_single.out", {}, (198, 1), 5073),

@@ -241,8 +241,8 @@ def test_workbooks(tmp_path, monkeypatch):
 
 def test_reading_text_imports_nothing_heavy(save):
     code = (
-        "import sys, countfit.design; table = countfit.read_counts(sys.argv[1]);"
-        "countfit.design.build_design('~ 1', table.metadata);"
+        "import sys, countfit; from countfit._design.design import build_design;"
+        "build_design('~ 1', countfit.read_counts(sys.argv[1]).metadata);"
         "print(*{'scipy', 'formulaic', 'anndata', 'h5py', 'matplotlib'} & set(sys.modules), end='')"
     )
     run = subprocess.run([sys.executable, "-c", code, save(TEXT)], capture_output=True, check=True)

@@ -11,11 +11,12 @@ import click
 from click import option
 
 import countfit as cf
+from countfit._base import ids
+from countfit._base.result import Result
+from countfit._check.findings import TEST_LABELS
+from countfit._output import saving
+from countfit.io import read_frame
 
-from .. import ids, saving
-from ..findings import TEST_LABELS
-from ..io import read_frame
-from ..results import Result
 from . import options
 from .cluster import executor_at
 from .console import Failure, is_quiet, log, say

@@ -8,7 +8,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
-from ..errors import InputError
+from countfit._base.errors import InputError
+
 from .console import Failure, log
 
 CONNECT_SECONDS = 5

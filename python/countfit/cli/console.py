@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from ..errors import InputError
+from countfit._base.errors import InputError
 
 log = logging.getLogger("countfit")
 QUIET = "countfit.quiet"

@@ -10,9 +10,9 @@ import pandas as pd
 from click import option
 
 import countfit as cf
+from countfit._model.simulation import DEPARTURES
+from countfit._output import saving
 
-from .. import saving
-from ..simulation import DEPARTURES
 from . import options
 from .analyses import finish, keywords
 from .console import log, say
@@ -82,10 +82,10 @@ def _truth(table: cf.CountTable) -> str:
 
 
 def _write(table: cf.CountTable, settings: dict[str, Any], out: Path) -> None:
-    from ..saving.archive import STAMP
-    from ..saving.folder import write_set
-    from ..saving.tsv import as_tsv
-    from ..saving.views import plain
+    from countfit._output.saving.archive import STAMP
+    from countfit._output.saving.folder import write_set
+    from countfit._output.saving.tsv import as_tsv
+    from countfit._output.saving.views import plain
 
     frames: dict[str, tuple[pd.DataFrame, str]] = {
         "counts.tsv": (table.to_frame(), "feature"),

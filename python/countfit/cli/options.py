@@ -10,8 +10,9 @@ from typing import Any
 import click
 from click import Choice, option
 
-from .._core import __version__
-from ..io.options import STRANDS
+from countfit._core import __version__
+from countfit.io.options import STRANDS
+
 from .console import QUIET
 
 Decorator = Callable[[Any], Any]

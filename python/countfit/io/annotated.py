@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import ids
-from ..errors import InputError
-from ..values import as_counts, as_matrix
+from countfit._base import ids
+from countfit._base.errors import InputError
+from countfit._data.values import as_counts, as_matrix
+
 from .files import require
 from .options import Options
 from .raw import Raw

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
+from countfit._base import ids
+from countfit._base.errors import InputError
+
 from .files import require
 from .raw import Raw
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import InputError
-from ..table import CountTable
-from ..values import as_matrix
+from countfit._base.errors import InputError
+from countfit._data.table import CountTable
+from countfit._data.values import as_matrix
+
 from . import annotated, biom, excel, files, tenx, tools
 from .frames import from_frame
 from .merge import merge
@@ -105,10 +106,15 @@ def read_counts(
         raise
 
 
-def convert(
-    data: Any, *, metadata: Any, layer: str | None, samples_in: str | None, round_counts: bool
+def as_table(
+    data: Any,
+    *,
+    metadata: pd.DataFrame | str | os.PathLike[str] | None = None,
+    layer: str | None = None,
+    samples_in: str | None = None,
+    round_counts: bool = False,
 ) -> CountTable:
-    """See ``as_table``."""
+    """A CountTable from a CountTable, DataFrame, array, sparse matrix, AnnData or path."""
     options = Options(samples_in=samples_in, layer=layer, round_counts=round_counts)
     sheet = as_sheet(metadata)
     listed = isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data)

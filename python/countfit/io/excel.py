@@ -5,8 +5,9 @@ import warnings
 
 import pandas as pd
 
-from ..errors import InputError
-from ..ids import listing, option
+from countfit._base.errors import InputError
+from countfit._base.ids import listing, option
+
 from .files import require
 
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .. import limits
-from ..errors import InputError
-from ..ids import listing
+from countfit import limits
+from countfit._base.errors import InputError
+from countfit._base.ids import listing
 
 ZIP, HDF5 = b"PK\x03\x04", b"\x89HDF"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"

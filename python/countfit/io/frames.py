@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
+from countfit._base import ids
+from countfit._base.errors import InputError
+
 from . import names, numbers
 from .options import Options
 from .raw import Raw, side_by_ids

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
-from ..values import as_counts, is_sparse
+from countfit._base import ids
+from countfit._base.errors import InputError
+from countfit._data.values import as_counts, is_sparse
+
 from . import files
 from .raw import Raw
 from .tools import sample_name

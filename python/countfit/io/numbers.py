@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
-from ..ids import as_text, option
+from countfit._base.errors import InputError
+from countfit._base.ids import as_text, option
 
 MISSING = frozenset(("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
 _SPELLING = {

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..errors import InputError
-from ..ids import listing
+from countfit._base.errors import InputError
+from countfit._base.ids import listing
 
 STRANDS = ("unstranded", "forward", "reverse")
 _CHOICES = {"samples_in": ("rows", "columns"), "strand": STRANDS, "decimal": (".", ",")}

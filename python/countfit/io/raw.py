@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
-from ..table import CountTable, joined
+from countfit._base import ids
+from countfit._base.errors import InputError
+from countfit._data.table import CountTable, joined
+
 from .options import Options
 from .sheets import Sheet
 

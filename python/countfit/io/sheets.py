@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
+from countfit._base import ids
+from countfit._base.errors import InputError
+
 from . import excel, files, names, numbers, text
 
 log = logging.getLogger("countfit")

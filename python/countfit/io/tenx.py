@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
+from countfit._base import ids
+from countfit._base.errors import InputError
+
 from . import files
 from .raw import Raw, labelled
 

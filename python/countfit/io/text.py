@@ -13,8 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
-from ..ids import listing, shorten
+from countfit._base.errors import InputError
+from countfit._base.ids import listing, shorten
+
 from . import names
 from .numbers import MISSING, is_number, is_plain
 

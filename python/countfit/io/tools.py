@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..errors import InputError
+from countfit._base import ids
+from countfit._base.errors import InputError
+
 from . import names, numbers, text
 from .frames import from_frame
 from .options import STRANDS, Options

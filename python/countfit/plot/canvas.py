@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..dispersion.results import ComparisonFrame
-from ..errors import InputError
+from countfit._base import ids
+from countfit._base.errors import InputError
+from countfit._fit_tests.dispersion.results import ComparisonFrame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..findings import CheckReport
-from ..results import Result, TableTest
-from ..saving import load
+from countfit._base.result import Result
+from countfit._calibration.table_test import TableTest
+from countfit._check.findings import CheckReport
+from countfit._output.saving import load
+
 from . import canvas
 from .canvas import BLACK, BLUE, GREY, ORANGE, SKY
 

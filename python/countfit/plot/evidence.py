@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
-from ..findings import MockComparison
+from countfit._base.errors import InputError
+from countfit._check.findings import MockComparison
+
 from . import canvas
 from .canvas import BLACK, BLUE, GREY, ORANGE, PINK, RED, REFERENCE, SKY
 

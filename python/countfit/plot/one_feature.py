@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .. import ids
-from ..dispersion.results import DispersionTest
-from ..errors import InputError
-from ..findings import WorstFeatures
-from ..fitting import Fit
-from ..regression import RegressionTest
-from ..residuals import Envelope
-from ..results import format_pvalue
-from ..table import as_table
-from ..values import dense
+from countfit._base import ids
+from countfit._base.errors import InputError
+from countfit._base.result import format_pvalue
+from countfit._check.findings import WorstFeatures
+from countfit._data.values import dense
+from countfit._fit_tests.dispersion.results import DispersionTest
+from countfit._fit_tests.envelope import Envelope
+from countfit._fit_tests.regression.analysis import RegressionTest
+from countfit._model.fitting import Fit
+from countfit.io import as_table
+
 from . import canvas, shapes
 from .canvas import BLUE, COLOURS, MARKERS, PALE, RED, REFERENCE
 

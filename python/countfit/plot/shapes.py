@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..limits import MAX_COUNT
-from ..residuals import Envelope
-from ..simulation import draw_at
+from countfit._fit_tests.envelope import Envelope
+from countfit._model.simulation import draw_at
+from countfit.limits import MAX_COUNT
+
 from .canvas import compact
 
 _BARS = 14

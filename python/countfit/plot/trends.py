@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..dispersion.results import MeanDispersion
+from countfit._fit_tests.dispersion.results import MeanDispersion
+
 from . import canvas
 from .canvas import COLOURS, GREY
 

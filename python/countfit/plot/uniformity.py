@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..results import format_pvalue
+from countfit._base.errors import InputError
+from countfit._base.result import format_pvalue
+
 from . import canvas
 from .canvas import BLUE, COLOURS, PALE, REFERENCE
 

@@ -11,7 +11,7 @@ pub const MAX_THREADS: usize = 1024;
 /// How often the waiting thread looks for Ctrl-C and reports progress.
 const TICK: Duration = Duration::from_millis(100);
 
-pyo3::import_exception!(countfit.errors, InputError);
+pyo3::import_exception!(countfit, InputError);
 
 /// The one place where the core's errors become Python's.
 pub fn to_python(error: Error) -> PyErr {

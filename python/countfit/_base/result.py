@@ -1,0 +1,66 @@
+"""What every analysis returns."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+FilePath = str | os.PathLike[str]
+
+
+class Output(Protocol):
+    """The ways out of a result. They know every stage, so the package hands them to `Result`."""
+
+    def save(self, result: Result, folder: FilePath) -> Path: ...
+    def page(self, result: Result, path: FilePath | None) -> str: ...
+    def notebook_view(self, result: Result) -> str: ...
+    def annotate(self, adata: Any, result: Result, key: str) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result:
+    """The base of all results.
+
+    A result is plain data, so that one routine saves and loads every kind: its fields hold only
+    None, numbers, text, lists, tuples, dicts, arrays, DataFrames and other results.
+    """
+
+    settings: dict[str, Any]
+
+    _output: ClassVar[Output]
+
+    def summary(self) -> str:
+        """The result in a few lines of plain text."""
+        raise NotImplementedError
+
+    def save(self, folder: FilePath) -> Path:
+        """Writes the tables, ``summary.json`` and all that `countfit.load` needs to `folder`.
+
+        The files appear together or not at all. They replace an earlier result there, and no
+        other file.
+        """
+        return self._output.save(self, folder)
+
+    def to_html(self, path: FilePath | None = None) -> str:
+        """The result as one web page that works offline, which is written to `path` if given."""
+        return self._output.page(self, path)
+
+    def to_anndata(self, adata: Any, key: str = "countfit") -> None:
+        """Adds the columns ``<key>_pvalue`` and so on to ``adata.var``, joined by id.
+
+        The table's figures go to ``adata.uns[key]``, and those of a check's samples to ``.obs``.
+        """
+        self._output.annotate(adata, self, key)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self._output.notebook_view(self)
+
+
+def format_pvalue(pvalue: float) -> str:
+    """A p-value to two digits, without claiming more than an approximation can give."""
+    return "< 1e-15" if pvalue < 1e-15 else f"{pvalue:.2g}"

@@ -1,0 +1,139 @@
+"""From the p-values of many features to a statement about the table."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from countfit._base.errors import InputError
+
+
+@dataclass(frozen=True)
+class FisherTest:
+    """Fisher's combined test that every p-value is uniform."""
+
+    statistic: float
+    """X² = −2 Σ log p."""
+    df: int
+    """Twice the number of p-values."""
+    z: float
+    """X² less its null mean, in null standard deviations."""
+    pvalue: float
+
+
+@dataclass(frozen=True, eq=False)
+class NullFraction:
+    """The share of p-values that come from the null hypothesis (Strimmer 2008)."""
+
+    pi0: float
+    standard_error: float
+    """Binomial, with the cut-off taken as fixed."""
+    cutoff: float
+    """The p-values from this one up were taken to be null."""
+    qvalues: np.ndarray
+    """In input order, with NaN where the p-value was NaN."""
+
+
+def fisher_combine(pvalues: Any, *, n_control: float | None = None) -> FisherTest:
+    """Combines independent p-values by Fisher's method, leaving out NaN.
+
+    P-values that were calibrated against `n_control` control values share the control's noise,
+    which makes the variance of X² grow by the factor 1 + m / `n_control`.
+    """
+    from scipy.special import chdtrc
+
+    if n_control is not None and not n_control > 0:
+        raise InputError(f"n_control must be positive, not {n_control!r}")
+    values = _validated(pvalues)
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return FisherTest(0.0, 0, math.nan, math.nan)
+    with np.errstate(divide="ignore"):
+        statistic = abs(2 * float(np.log(values).sum()))
+    df = 2 * len(values)
+    inflation = 1 if n_control is None else 1 + len(values) / n_control
+    z = (statistic - df) / math.sqrt(2 * df * inflation)
+    # The scaled χ² with the right mean and variance, which is exact without a control.
+    return FisherTest(statistic, df, z, float(chdtrc(df / inflation, statistic / inflation)))
+
+
+def null_fraction(pvalues: Any) -> NullFraction:
+    """Estimates π₀ and the q-values as R's fdrtool does, leaving out NaN."""
+    values = _validated(pvalues)
+    known = ~np.isnan(values)
+    qvalues = np.full(values.shape, np.nan)
+    if not known.any():
+        return NullFraction(math.nan, math.nan, math.nan, qvalues)
+    distinct, position, ties = np.unique(values[known], return_inverse=True, return_counts=True)
+    ordered = np.repeat(distinct, ties)
+    cutoff = _cutoff(ordered)
+    above, width = float(_share_from(ordered, cutoff)), 1 - cutoff
+    if width > 0:
+        pi0 = min(1.0, above / width)
+        error = math.sqrt(above * (1 - above) / len(ordered)) / width
+    else:
+        pi0, error = 1.0, 0.0
+    qvalues[known] = _qvalues(distinct, np.cumsum(ties) / len(ordered), pi0)[position]
+    return NullFraction(pi0, error, cutoff, qvalues)
+
+
+def benjamini_hochberg(pvalues: np.ndarray) -> np.ndarray:
+    """Adjusted p-values in input order. NaN stays NaN and does not count as a test."""
+    order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
+    scaled = pvalues[order] * len(order) / np.arange(1, len(order) + 1)
+    adjusted = np.full(len(pvalues), np.nan)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return adjusted
+
+
+def _validated(pvalues: Any) -> np.ndarray:
+    try:
+        values = np.asarray(pvalues, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"p-values must be numbers: {error}") from None
+    outside = values[(values < 0) | (values > 1)]
+    if len(outside):
+        raise InputError(f"p-values must lie between 0 and 1, but one is {outside[0]:g}")
+    return values
+
+
+def _share_from(ordered: np.ndarray, least: Any) -> Any:
+    """The share of the sorted p-values that are at least `least`."""
+    return (len(ordered) - np.searchsorted(ordered, least)) / len(ordered)
+
+
+def _cutoff(ordered: np.ndarray) -> float:
+    """The p-value above which the false non-discovery rate stops falling."""
+    grid = np.arange(19) * 0.05
+    guess = float(np.quantile(np.minimum(_share_from(ordered, grid) / (1 - grid), 1), 0.1))
+    scores = 1 - ordered[::-1]
+
+    def rate(z: float) -> float:
+        below = np.searchsorted(scores, z) / len(scores)
+        return max(0.0, 1 - guess * z / below) if below else 0.0
+
+    z = float(np.quantile(scores, min(0.99, guess)))
+    while rate(0.9 * z) < rate(z) - 1e-12:  # not by rounding alone
+        z *= 0.9
+    return 1 - z
+
+
+def _qvalues(distinct: np.ndarray, cumulative: np.ndarray, pi0: float) -> np.ndarray:
+    """π₀ p / G(p), with G the least concave majorant of the distribution that π₀ allows."""
+    from scipy.optimize import isotonic_regression
+
+    inner = (distinct > 0) & (distinct < 1)
+    held = np.clip(cumulative, pi0 * distinct, 1 - pi0 * (1 - distinct))
+    x = np.concatenate([[0.0], distinct[inner], [1.0]])
+    y = np.concatenate([held[:1] * (distinct[0] == 0), held[inner], [1.0]])
+    # The floor keeps a slope finite between p-values that have all but underflowed.
+    steps = np.maximum(np.diff(x), 1e-305)
+    corners = isotonic_regression(np.diff(y) / steps, weights=steps, increasing=False).blocks
+    segment = np.searchsorted(x[corners[:-1]], distinct, side="right") - 1
+    left, right = corners[segment], corners[segment + 1]
+    majorant = y[left] + (y[right] - y[left]) * ((distinct - x[left]) / (x[right] - x[left]))
+    null = pi0 * distinct
+    return np.minimum(np.divide(null, majorant, out=np.zeros_like(null), where=null > 0), 1)

@@ -1,0 +1,54 @@
+"""The result of a test of every feature of a table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit._base.result import Result, format_pvalue
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class TableTest(Result):
+    """A test of every feature of a table, and what it says about the table as a whole."""
+
+    test: str
+    """Which test: ``smooth``, ``dispersion`` or ``zero_inflation``."""
+    features: pd.DataFrame
+    """Every input feature, in input order. ``status`` is ``ok``, or the reason for NaN."""
+    pvalue: float
+    """Fisher's combined test that all tested features fit."""
+    fisher_z: float
+    """Fisher's statistic as a z-score: far below 0 means that the test is conservative."""
+    fraction_misfit: float
+    """The estimated share of tested features that fit poorly: a lower bound at low power."""
+    fraction_misfit_interval: tuple[float, float]
+    """Its 95% interval."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """The test's own table-level figures."""
+
+    @property
+    def n_tested(self) -> int:
+        return int((self.features["status"] == "ok").sum())
+
+    def summary(self) -> str:
+        status = self.features["status"]
+        model = f" ({self.settings['dispersion']})" if "dispersion" in self.settings else ""
+        lines = [
+            f"{self.test.replace('_', '-').capitalize()} test{model}: "
+            f"{self.n_tested:,} of {len(status):,} features tested"
+        ]
+        if self.n_tested:
+            low, high = self.fraction_misfit_interval
+            lines += [
+                f"  poorly fit: {self.fraction_misfit:.1%} (95% interval {low:.1%} to {high:.1%})",
+                f"  p-value of the table: {format_pvalue(self.pvalue)}",
+                f"  features at q < 0.1: {np.sum(self.features['qvalue'] < 0.1):,}",
+            ]
+        reasons = status[status != "ok"].value_counts()
+        if len(reasons):
+            lines.append("  not tested: " + ", ".join(f"{n:,} {r}" for r, n in reasons.items()))
+        return "\n".join(lines)

@@ -1,0 +1,138 @@
+"""The results of the analyses that lead from misfit to a decision."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+
+from countfit._base.result import Result
+from countfit._calibration.table_test import TableTest
+from countfit._fit_tests.dispersion.results import DispersionComparison
+
+Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
+
+TEST_LABELS = {
+    "wald": "NB Wald",
+    "edger": "edgeR-style",
+    "deseq2": "DESeq2-style",
+    "rank": "Prentice rank",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MockComparison(Result):
+    """How often tests find a difference between groups that were made up at random."""
+
+    rates: pd.DataFrame
+    """One row for each ``test`` (a label, such as ``edgeR-style``) and ``group`` of features that
+    is not empty: ``all``, ``well_fit``, ``poorly_fit``, ``set_aside``, and ``control`` for the
+    simulated NB counterpart of ``all``. Then ``n_features``; ``below_0.1`` and ``below_0.01``,
+    the shares of p-values below those levels; ``any_discovery``, the share of shuffles in which
+    Benjamini-Hochberg at 5% finds anything; and a standard error ``<column>_se`` for each."""
+    by_shuffle: pd.DataFrame
+    """``test``, ``group``, ``shuffle``, ``below_0.1``, ``below_0.01`` and ``discoveries``."""
+    excess: pd.DataFrame
+    """By test, the shares of p < 0.01: ``real``, ``control``, their difference ``excess``, its
+    ``standard_error`` and one-sided ``pvalue``, and ``ratio``: real over the larger of control
+    and the nominal 0.01. The same with the suffix ``_0.1`` for the shares of p < 0.1, and with
+    ``_discovery`` for the shares of shuffles with a false discovery (nominal 0.05)."""
+    shuffles: pd.DataFrame
+    """The made-up group (0 or 1) of each sample (rows) in each shuffle (columns)."""
+    groups: pd.Series
+    """The features that were used, and the group of each."""
+    pvalues: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """With ``keep_pvalues``: for each test, the real table's p-values (features × shuffles)."""
+
+    def summary(self) -> str:
+        shares = self.rates.pivot(index="test", columns="group", values="below_0.01")
+        shares = shares.loc[self.rates["test"].unique(), self.rates["group"].unique()]
+        shares = shares.rename_axis(index=None, columns=None)
+        return (
+            f"Mock comparisons: {self.shuffles.shape[1]} shuffles of {len(self.groups):,} features."
+            " Share of p < 0.01, which should be 1%:\n"
+            + textwrap.indent(shares.to_string(float_format="{:.2%}".format), "  ")
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WorstFeatures(Result):
+    """The features that fit worst, worst first, with all that it takes to draw their fit."""
+
+    counts: pd.DataFrame
+    """Features × samples."""
+    mu: pd.DataFrame
+    """The fitted means, features × samples."""
+    phi: pd.Series
+    """The fitted dispersion of each feature."""
+    groups: list[str] | None
+    """The group of each sample, where the design has a few."""
+
+    def summary(self) -> str:
+        return f"Counts and fitted means of the {len(self.counts)} features that fit worst"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CheckReport(Result):
+    """A verdict on a table, and the evidence for it. A part that could not be run is None."""
+
+    verdict: Verdict
+    headline: str
+    """The verdict in one sentence."""
+    reasons: list[str]
+    """The evidence for it, a sentence or two each."""
+    next_steps: list[str]
+    """What to do, most important first. Code stands between backticks."""
+    rule: pd.DataFrame
+    """The verdict's rule, one row for each condition: ``question``, ``measured`` and ``needed``
+    (all text), and ``met``."""
+    numbers: dict[str, Any]
+    """The same for programs: ``misfit``, ``harm``, ``enough_power``, ``rank_test_usable``
+    (booleans), ``harmed_tests`` (labels), ``residual_df``, ``n_features``, ``n_tested``,
+    ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples`` and
+    ``fraction_misfit_without_flagged`` (None unless samples are flagged)."""
+    smooth: TableTest
+    zero_inflation: TableTest | None
+    dispersion: DispersionComparison | None
+    mock: MockComparison | None
+    samples: pd.DataFrame
+    """As from `sample_fit`, by sample: ``library_size``, ``size_factor``, ``extreme_share``
+    (the sum of ``low_share`` and ``high_share``), ``expected_share`` (in control tables),
+    ``pvalue`` and ``flagged``. Misfit against library size is read from here."""
+    power: pd.DataFrame | None
+    """By departure: ``description``; ``power``, the share of features with it that get
+    p < 0.05; and ``table_power``, the chance that the table's test finds it when one feature in
+    five has it."""
+    profile: pd.DataFrame
+    """Misfit among the tested features in bins. ``against`` is ``abundance`` (mean count) or
+    ``zeros`` (share of zeros); then the bin's ``low``, ``middle`` and ``high``, ``n_features``,
+    and ``share_rejected``, the share with p < 0.05, which is 0.05 where the NB fits."""
+    directions: pd.DataFrame
+    """How the poorly fit features (q < 0.1) miss. By direction (``high_tail``, ``low_tail``,
+    ``excess_zeros``, ``too_few_zeros``, ``underdispersed``, ``other``): ``description``,
+    ``n_features`` and ``share``."""
+    set_aside: pd.DataFrame
+    """By status, ``ok`` included: ``n_features``, ``feature_share`` and ``read_share``."""
+    worst: WorstFeatures
+    features: pd.DataFrame
+    """The smooth test's features, with ``zero_share``, ``direction`` (of the poorly fit ones),
+    ``zero_inflation_pvalue`` and ``zero_inflation_qvalue``."""
+
+    def summary(self) -> str:
+        def item(text: str) -> str:
+            return textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
+
+        return "\n".join(
+            [
+                f"Verdict: {self.verdict}",
+                textwrap.fill(self.headline, 100),
+                "",
+                "Why:",
+                *map(item, self.reasons),
+                "",
+                "What to do:",
+                *map(item, self.next_steps),
+            ]
+        )

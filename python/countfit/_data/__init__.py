@@ -1,0 +1,1 @@
+"""The count table, its values and its size factors."""

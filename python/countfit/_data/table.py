@@ -1,0 +1,186 @@
+"""A validated count table with its ids and metadata."""
+
+import copy
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit import limits
+from countfit._base import ids
+from countfit._base.errors import InputError
+
+from .values import as_counts, as_matrix, is_sparse
+
+log = logging.getLogger("countfit")
+
+
+class CountTable:
+    """Counts with features in rows and samples in columns.
+
+    Parameters
+    ----------
+    counts
+        An array, a SciPy sparse matrix (which stays sparse) or a DataFrame of counts.
+    feature_ids, sample_ids
+        Kept as text. The default is a DataFrame's labels, or else positions from "0".
+    metadata
+        A DataFrame indexed by sample id, in any order. Where the samples have no ids, its rows
+        are taken in order and name them.
+    annotations
+        A DataFrame with one row per feature, in order.
+    round_counts
+        Round estimated counts. Logarithms, TPM, CPM and proportions are refused all the same.
+
+    Attributes
+    ----------
+    counts
+        A C-contiguous int64 array, or a canonical ``scipy.sparse.csr_array`` of int64.
+    notices
+        What was left out, rounded or assumed on the way in.
+    design, size_factors
+        Those that came with the data (a PyDESeq2 data set), or None.
+    """
+
+    def __init__(
+        self,
+        counts: Any,
+        feature_ids: Iterable[Any] | None = None,
+        sample_ids: Iterable[Any] | None = None,
+        metadata: pd.DataFrame | None = None,
+        *,
+        annotations: pd.DataFrame | None = None,
+        notices: Iterable[str] = (),
+        round_counts: bool = False,
+        design: str | pd.DataFrame | None = None,
+        size_factors: np.ndarray | None = None,
+    ) -> None:
+        if isinstance(counts, pd.DataFrame):
+            feature_ids = counts.index if feature_ids is None else feature_ids
+            sample_ids = counts.columns if sample_ids is None else sample_ids
+        matrix = as_matrix(counts)
+        m, n = matrix.shape
+        if m == 0 or n == 0:
+            raise InputError(f"The table is empty: it has {m} features and {n} samples.")
+        limits.enforce(n, limits.MAX_SAMPLES, "samples", "Take a subset.")
+        if metadata is not None and not isinstance(metadata, pd.DataFrame):
+            raise InputError("metadata must be a DataFrame indexed by sample id.")
+        if sample_ids is None and metadata is not None:
+            if len(metadata) != n:
+                raise InputError(
+                    f"The counts have {n:,} samples, but the metadata has {len(metadata):,} rows. "
+                    f"If the samples are in rows, say {ids.option('samples_in', 'rows')}."
+                )
+            sample_ids = metadata.index
+        self.feature_ids = _axis(feature_ids, m, "feature")
+        self.sample_ids = _axis(sample_ids, n, "sample")
+        self.counts, n_rounded = as_counts(matrix, self.feature_ids, self.sample_ids, round_counts)
+        self.notices = list(notices)
+        if n_rounded:
+            self.notices.append(f"Rounded {n_rounded:,} estimated counts to whole numbers.")
+        if metadata is None:
+            metadata = pd.DataFrame(index=self.sample_ids)
+        self.metadata = joined(metadata, self.sample_ids, self.notices)
+        if annotations is None:
+            annotations = pd.DataFrame(index=self.feature_ids)
+        if len(annotations) != m:
+            raise InputError(f"There are {len(annotations):,} annotations for {m:,} features.")
+        self.annotations = annotations.set_axis(self.feature_ids)
+        self.design = design
+        self.size_factors = size_factors
+        for notice in self.notices:
+            log.info("%s", notice)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of features and of samples."""
+        return len(self.feature_ids), len(self.sample_ids)
+
+    def select(self, features: Any = None, samples: Any = None) -> "CountTable":
+        """A table of some features and samples, each given as positions, a mask or ids."""
+        table = copy.copy(self)
+        table.notices = list(self.notices)
+        if features is not None:
+            rows = _selected(features, self.feature_ids, "feature")
+            table.counts = table.counts[rows]
+            table.feature_ids = self.feature_ids[rows]
+            table.annotations = self.annotations.iloc[rows]
+        if samples is not None:
+            columns = _selected(samples, self.sample_ids, "sample")
+            if is_sparse(table.counts):
+                table.counts = table.counts[:, columns]
+                table.counts.sort_indices()
+            else:
+                table.counts = table.counts.take(columns, axis=1)
+            table.sample_ids = self.sample_ids[columns]
+            table.metadata = self.metadata.iloc[columns]
+            if self.size_factors is not None:
+                table.size_factors = self.size_factors[columns]
+        return table
+
+    def to_frame(self) -> pd.DataFrame:
+        """The counts as a DataFrame with features in rows; a sparse one if they are sparse."""
+        if is_sparse(self.counts):
+            return pd.DataFrame.sparse.from_spmatrix(self.counts, self.feature_ids, self.sample_ids)
+        return pd.DataFrame(self.counts, self.feature_ids, self.sample_ids, copy=True)
+
+    def __repr__(self) -> str:
+        m, n = self.shape
+        lines = [
+            f"CountTable: {m:,} features × {n:,} samples, {self.counts.sum(dtype=float):,.0f} reads"
+            + (" (sparse)" if is_sparse(self.counts) else "")
+        ]
+        parts = {
+            "features": self.feature_ids,
+            "samples": self.sample_ids,
+            "metadata": self.metadata.columns,
+            "annotations": self.annotations.columns,
+        }
+        lines += [
+            f"  {part}: {ids.listing(names, 4)}" for part, names in parts.items() if len(names)
+        ]
+        return "\n".join(lines + [f"  note: {notice}" for notice in self.notices])
+
+
+def joined(
+    metadata: pd.DataFrame, samples: pd.Index, notices: list[str], advice: str = ""
+) -> pd.DataFrame:
+    """The metadata's row for each sample."""
+    rows = ids.positions(samples, metadata.index, "the metadata", advice)
+    if len(spare := metadata.index.delete(rows)):
+        notices.append(f"Left out metadata rows that are not in the table: {ids.listing(spare)}.")
+    return metadata.iloc[rows].set_axis(samples)
+
+
+def _axis(labels: Iterable[Any] | None, length: int, what: str) -> pd.Index:
+    if labels is None:
+        return pd.Index(list(map(str, range(length))), dtype=object)
+    index = ids.checked(labels, what)
+    if len(index) != length:
+        raise InputError(f"There are {len(index):,} {what} ids for {length:,} {what}s.")
+    return index
+
+
+def _selected(choice: Any, index: pd.Index, what: str) -> np.ndarray:
+    """Positions from positions, a slice, a mask or ids."""
+    if isinstance(choice, pd.Series) and choice.dtype == bool and index.isin(choice.index).all():
+        choice = choice.loc[index]
+    if not isinstance(choice, slice):
+        choice = np.atleast_1d(choice)
+        if choice.dtype.kind in "OUT" or choice.size == 0:
+            names = ids.as_text(choice)
+            choice = index.get_indexer(names)
+            if len(absent := names[choice < 0]):
+                raise InputError(
+                    f"No such {what}: {ids.listing(absent)}.{ids.suggestions(absent, index)}"
+                )
+    try:
+        chosen = np.arange(len(index))[choice]
+    except IndexError as error:
+        raise InputError(f"Cannot select among {len(index):,} {what}s: {error}.") from None
+    if chosen.size == 0:
+        raise InputError(f"The selection has no {what}s.")
+    ids.checked(index[chosen], what)
+    return chosen

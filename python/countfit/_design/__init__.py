@@ -1,0 +1,1 @@
+"""From a formula and options to a study, and to what it compares."""

@@ -1,0 +1,214 @@
+"""The one path from a user's data, design and options to something that can be analysed."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypedDict, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from countfit import _core
+from countfit._base.errors import InputError
+from countfit._base.runner import Runner
+from countfit._data.size_factors import size_factors
+from countfit._data.table import CountTable
+from countfit.io import as_table
+from countfit.limits import MAX_RESAMPLES
+
+from .design import Design, build_design
+from .layout import Layout
+
+T = TypeVar("T")
+
+# Counts in one piece of a table: a few hundred megabytes where a piece needs dense arrays.
+COUNTS_PER_PIECE = 2**24
+# Fewer than this are resampled sooner than they are sent to a worker.
+FEWEST_COUNTS_PER_PIECE = 2**13
+
+
+class Options(TypedDict, total=False):
+    """The keyword options that every analysis of a table takes."""
+
+    metadata: Any
+    """A DataFrame indexed by sample id, or the path of a sample sheet."""
+    layer: str | None
+    """The layer of an AnnData that holds the counts."""
+    samples_in: Literal["rows", "columns"] | None
+    """Overrides the orientation that the ids imply."""
+    round_counts: bool
+    """Round fractional counts instead of refusing them."""
+    size_factors: Any
+    """``auto`` (default), ``total``, ``ratio``, ``poscounts``, ``tmm``, or a number per sample."""
+    min_total: int
+    """Features with fewer reads are not tested (default 10)."""
+    n_resamples: int | None
+    """Exactly that many resamples for every feature (default: adaptive)."""
+    calibrate: bool
+    """Calibrate against a control table (default). False gives the papers' own recipes."""
+    rng: Any
+    """A seed or a NumPy Generator. The result records the seed used."""
+    threads: int | None
+    """Default: all that the process may use, or one for each task on an executor."""
+    executor: Any
+    """A Dask client or any ``concurrent.futures.Executor``."""
+    progress: bool | None
+    """Show a progress bar (default: in a terminal or a notebook)."""
+
+
+@dataclass(frozen=True)
+class Study:
+    """A validated table with its design, size factors and options."""
+
+    table: CountTable
+    design: Design
+    size_factors: np.ndarray
+    size_factor_method: str
+    min_total: int
+    n_resamples: int | None
+    calibrate: bool
+    seed: int
+    runner: Runner
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.design, self.size_factors)
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """The reads of each feature."""
+        return np.asarray(self.table.counts.sum(axis=1, dtype=np.float64)).ravel()
+
+    @cached_property
+    def testable(self) -> np.ndarray:
+        """The positions of the features with enough reads."""
+        return np.flatnonzero(self.totals >= max(self.min_total, 1))
+
+    def replace(self, **changes: Any) -> Study:
+        return dataclasses.replace(self, **changes)
+
+    def seed_for(self, purpose: str, index: int = 0) -> int:
+        """A seed that is independent of those for other purposes."""
+        key = (zlib.crc32(purpose.encode()), index)
+        return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1, np.uint64)[0])
+
+    def split(self, features: np.ndarray) -> list[np.ndarray]:
+        """`features` in pieces to hand to the runner."""
+        n = len(self.size_factors)
+        most, least = COUNTS_PER_PIECE // n, -(-FEWEST_COUNTS_PER_PIECE // n)
+        return [features[piece] for piece in self.runner.split(len(features), most, least)]
+
+    def feature_frame(self) -> pd.DataFrame:
+        """The start of a result's features: ``status`` and ``mean`` (at the average depth)."""
+        status = np.full(len(self.totals), "too_few_reads", dtype=object)
+        status[self.testable] = "ok"
+        mean = self.totals / np.count_nonzero(self.size_factors)
+        return pd.DataFrame({"status": status, "mean": mean}, index=self.table.feature_ids)
+
+    def annotated(self, features: pd.DataFrame) -> pd.DataFrame:
+        """`features` followed by the table's annotation columns."""
+        clashes = {name: f"{name}_annotation" for name in features.columns}
+        return pd.concat([features, self.table.annotations.rename(columns=clashes)], axis=1)
+
+    def settings(self, **own: Any) -> dict[str, Any]:
+        """What a result records of how it was made: all that it depends on, and nothing else."""
+        return {
+            "design": self.design.formula or list(self.design.columns),
+            "n_samples": len(self.size_factors),
+            "size_factors": self.size_factor_method,
+            "min_total": self.min_total,
+            "n_resamples": self.n_resamples or "adaptive",
+            "calibrate": self.calibrate,
+            "seed": self.seed,
+            "notices": [*self.table.notices, *self.design.notices],
+            **own,
+        }
+
+
+def prepare(data: Any, design: Any, options: Options) -> Study:
+    """Validates what the user gave. A study passes through, so that analyses can share one."""
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"unknown option {unknown[0]!r}; the shared options are {known}")
+    if isinstance(data, Study):
+        return data
+    min_total = whole_number("min_total", options.get("min_total", 10), 0)
+    n_resamples, threads = options.get("n_resamples"), options.get("threads")
+    if n_resamples is not None:
+        n_resamples = whole_number("n_resamples", n_resamples, 1, MAX_RESAMPLES)
+    if threads is not None:
+        threads = whole_number("threads", threads, 1, _core.MAX_THREADS)
+    executor = options.get("executor")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError("executor must be a Dask client or a concurrent.futures.Executor")
+    table = as_table(
+        data,
+        metadata=options.get("metadata"),
+        layer=options.get("layer"),
+        samples_in=options.get("samples_in"),
+        round_counts=options.get("round_counts", False),
+    )
+    if design is None:
+        design = "~ 1" if table.design is None else table.design
+    built = build_design(design, table.metadata)
+    if (method := options.get("size_factors")) is None:
+        method = "auto" if table.size_factors is None else table.size_factors
+    sizes, method_name = size_factors(table, method)
+    if not sizes.any():
+        raise InputError("Every count in the table is 0, so there is nothing to test.")
+    return Study(
+        table=table,
+        design=built,
+        size_factors=sizes,
+        size_factor_method=method_name,
+        min_total=min_total,
+        n_resamples=n_resamples,
+        calibrate=bool(options.get("calibrate", True)),
+        seed=seed_from(options.get("rng")),
+        runner=Runner(threads, executor, options.get("progress")),
+    )
+
+
+def map_features(
+    task: Callable[..., T], jobs: list[tuple[Study, np.ndarray, tuple[Any, ...]]], *, label: str
+) -> list[list[T]]:
+    """Runs `task(counts, layout, positions, *arguments, work)` on pieces of features.
+
+    A job is a study, the positions of some of its features, and the arguments. All jobs share the
+    first one's runner and one progress bar. The result has a list of pieces for each job.
+    """
+    runner = jobs[0][0].runner
+    splits = [study.split(features) for study, features, _ in jobs]
+    pieces = (
+        (len(piece), (study.table.counts[piece], study.layout, piece, *arguments))
+        for (study, _, arguments), split in zip(jobs, splits, strict=True)
+        for piece in split
+    )
+    total = sum(len(features) for _, features, _ in jobs)
+    results = iter(runner.map(task, pieces, total=total, label=label))
+    return [[next(results) for _ in split] for split in splits]
+
+
+def seed_from(rng: Any) -> int:
+    """The seed that `rng` is or, for None and a Generator, one drawn from it."""
+    if isinstance(rng, numbers.Number):
+        return whole_number("rng (--seed)", rng, 0)
+    try:
+        # Below 2^53, so that every JSON reader keeps it exact.
+        return int(np.random.default_rng(rng).integers(2**53))
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a whole number or a NumPy Generator, not {rng!r}") from None
+
+
+def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    """`value` as an int, or an error that names the option and its range."""
+    if isinstance(value, numbers.Real) and value % 1 == 0 and least <= float(value) <= most:
+        return int(value)  # type: ignore[call-overload]
+    span = f"of at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
+    raise InputError(f"{name} must be a whole number {span}, not {value!r}")

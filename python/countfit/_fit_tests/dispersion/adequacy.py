@@ -1,0 +1,221 @@
+"""The test of whether a dispersion model is adequate for a table (Mi, Di and Schafer 2015)."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+
+from countfit._base.runner import Runner, Work
+from countfit._calibration.calibration import Calibration, conclude
+from countfit._calibration.control import FEWEST_CONTROL_FEATURES, MOST_COPIES
+from countfit._data.size_factors import METHODS, estimate
+from countfit._design.layout import Layout
+from countfit._design.study import Options, Study, prepare, whole_number
+from countfit._fit_tests.envelope import (
+    FEWEST_PILOTS,
+    ResidualTests,
+    ordering_groups,
+    residual_tests,
+)
+from countfit._model.dispersion.estimate import Estimate, Estimator
+from countfit._model.dispersion.models import require_features, resolve
+from countfit._model.dispersion.scatter import Scatter
+from countfit._model.genewise import draw
+
+from .results import DispersionTest
+
+DEFAULT_RESAMPLES = 199
+# The second smallest and second largest of 79 pilots bound a 95% envelope.
+MOST_PILOTS = 79
+# A control's p-values matter only as a distribution, so it needs fewer resamples.
+CONTROL_RESAMPLES = 99
+MOST_ATTEMPTS = 30
+# The features of a table share an estimated prior, so its p-values move together: at face value,
+# Fisher's z had a standard deviation of up to 1.1. Counting the control for less brings that to 1.
+PER_FEATURE_WORTH = 0.6
+# Up to this many, each control table is split by resamples; more are handed out whole.
+FEW_CONTROL_TABLES = 4
+
+
+def dispersion_test(
+    data: Any,
+    design: Any = None,
+    *,
+    dispersion: Any = "nbq",
+    method: str | None = None,
+    n_features: int | None = 1000,
+    **options: Unpack[Options],
+) -> DispersionTest:
+    """Tests the NB with one dispersion model, feature by feature and for the whole table.
+
+    `dispersion` is ``common``, ``nbp``, ``nbq``, ``trended``, ``genewise``, ``tagwise-common``,
+    ``tagwise-trend`` or ``deseq2``; one of their objects in `countfit.dispersion`, with settings;
+    or a `countfit.dispersion.DispersionModel` of your own. `method` is ``apl`` (the default) or
+    ``ml``. The model is fitted to a random `n_features` of the features with enough reads, or to
+    all with None, and again to each of `n_resamples` (default 199) simulated tables. See `Options`
+    for the rest.
+    """
+    model = resolve(dispersion, method)
+    return Sample.of(prepare(data, design, options), n_features).test(model)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The features on which models are fitted and tested."""
+
+    study: Study
+    n_features: int | None
+    positions: np.ndarray
+    counts: Any
+    _scatters: dict[bool, Scatter] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, study: Study, n_features: int | None) -> Sample:
+        positions = study.testable
+        if n_features is not None:
+            n_features = whole_number("n_features", n_features, 1)
+            rng = np.random.default_rng(study.seed_for("dispersion sample"))
+            positions = np.sort(rng.permutation(positions)[:n_features])
+        return cls(study, n_features, positions, study.table.counts[positions])
+
+    @property
+    def n_resamples(self) -> int:
+        return self.study.n_resamples or DEFAULT_RESAMPLES
+
+    def settings(self, **own: Any) -> dict[str, Any]:
+        return self.study.settings(n_resamples=self.n_resamples, n_features=self.n_features, **own)
+
+    def scatter(self, trend: bool = True) -> Scatter:
+        if trend not in self._scatters:
+            layout, work = self.study.layout, self.study.runner.work
+            self._scatters[trend] = Scatter.fit(self.counts, layout, work, trend=trend)
+        return self._scatters[trend]
+
+    def test(self, model: Estimator) -> DispersionTest:
+        study, groups = self.study, ordering_groups(self.study.design)
+        require_features(model, len(self.positions))
+        features = study.feature_frame().replace({"status": {"ok": "not_sampled"}})
+        columns = ["dispersion", "statistic", "pvalue_raw", "statistic_pearson", "pvalue_pearson"]
+        values = np.full((len(columns), len(features)), np.nan)
+        details: dict[str, Any] = {"parameters": {}, "control_features": 0, "failed_fits": 0}
+        pvalues, bands, level = np.empty(0), np.empty((3, 0, len(groups))), 0.95
+        ordered = bands[0]
+        if len(self.positions):
+            recipe = _Recipe(model, groups if groups.any() else None, self.n_resamples)
+            run = recipe.run(self.counts, study.layout, study.seed_for("dispersion"), study.runner)
+            ok, tests = run.fitted.converged, run.tests
+            status = features.columns.get_loc("status")
+            features.iloc[self.positions, status] = np.where(ok, "ok", "failed")
+            both = np.stack([tests.statistics, tests.pvalues], axis=1).reshape(4, -1)
+            values[:, self.positions[ok]] = np.vstack([run.fitted.mean_phi, both])[:, ok]
+            pvalues, bands, level = tests.pvalues[0, ok], tests.bands[:, ok], tests.level
+            ordered = run.ordered[ok].astype(bands.dtype)
+            details.update(parameters=run.fitted.parameters, failed_fits=tests.failed_fits)
+            if study.calibrate and len(control := self._control(recipe, run.fitted)):
+                pvalues = Calibration(control)(run.continuous)
+                details["control_features"] = len(control)
+        worth = PER_FEATURE_WORTH if model.per_feature else 1
+        features = features.assign(**dict(zip(columns, values, strict=True)))
+        return DispersionTest(
+            test="dispersion",
+            settings=self.settings(**model.settings()),
+            details=details,
+            ordered=ordered,
+            bands=bands,
+            level=level,
+            groups=self._labels(groups),
+            **conclude(study, features, pvalues, math.ceil(worth * details["control_features"])),
+        )
+
+    def _control(self, recipe: _Recipe, fitted: Estimate) -> np.ndarray:
+        """The continuous p-values of tables for which the model holds."""
+        study, model = self.study, recipe.model
+        copies = min(-(-FEWEST_CONTROL_FEATURES // len(self.positions)), MOST_COPIES)
+        resamples = min(recipe.n_resamples, max(CONTROL_RESAMPLES, recipe.n_resamples // 5))
+        recipe = _Recipe(model, recipe.groups, resamples, f"{model.name}, control")
+        if not model.per_feature:
+            phi = model.control_phi(self.counts, fitted, study.runner.work)
+            fitted = dataclasses.replace(fitted, phi=phi)
+        tables = (self._control_table(model, fitted, copy) for copy in range(copies))
+        tables = (table for table in tables if len(table[0]))
+        if copies <= FEW_CONTROL_TABLES:
+            found = [recipe.run(*table, study.runner).continuous for table in tables]
+        else:
+            pieces = ((1, table) for table in tables)
+            found = study.runner.map(recipe.run_whole, pieces, total=copies, label=recipe.label)
+        return np.concatenate([[], *found])
+
+    def _control_table(
+        self, model: Estimator, fitted: Estimate, copy: int
+    ) -> tuple[np.ndarray, Layout, int]:
+        """Counts that have been through the same filter as the data, their layout, and a seed."""
+        study, phi = self.study, fitted.phi
+        seed = study.seed_for("dispersion control", copy)
+        if model.per_feature:
+            phi = self.scatter(model.has_trend).draw(np.random.default_rng([seed, 1]))
+        # The data's features passed the filter, so those of the control are drawn until they do.
+        counts, least = np.zeros(self.counts.shape, dtype=np.int64), max(study.min_total, 1)
+        short = np.arange(len(counts))
+        for attempt in range(MOST_ATTEMPTS):
+            keys = attempt * len(counts) + short
+            counts[short] = draw(
+                fitted.rates[short], phi[short], fitted.layout, seed, Work(), keys=keys
+            )
+            if not len(short := short[counts[short].sum(axis=1) < least]):
+                break
+        sizes, method = study.size_factors, study.size_factor_method
+        # A subset of the features has little say in size factors that come from the whole table.
+        if method in METHODS and len(self.positions) == len(study.testable):
+            sizes = estimate(counts, method)
+        kept = np.delete(counts, short, axis=0)
+        return kept, Layout.of(study.design, sizes), study.seed_for("dispersion control test", copy)
+
+    def _labels(self, groups: np.ndarray) -> list[str]:
+        """The name of the group of each ordered residual."""
+        if not groups.any():
+            return ["all samples"] * len(groups)
+        first = np.unique(groups, return_index=True)[1]
+        rows = self.study.design.variables.iloc[first].astype(str).to_numpy()
+        names = [", ".join(row) or f"group {i + 1}" for i, row in enumerate(rows)]
+        return [names[group] for group in np.sort(groups)]
+
+
+@dataclass(frozen=True)
+class _Run:
+    fitted: Estimate
+    ordered: np.ndarray
+    tests: ResidualTests
+    continuous: np.ndarray
+    """The tie-broken vertical-distance p-values of the features whose fit converged."""
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """The test as it is applied alike to the data and to each control table."""
+
+    model: Estimator
+    groups: np.ndarray | None
+    n_resamples: int
+    label: str = ""
+
+    def run(self, counts: Any, layout: Layout, seed: int, runner: Runner) -> _Run:
+        fitted = self.model.estimate(counts, layout, runner.work)
+        ordered = fitted.ordered_residuals(counts, self.groups)
+        tests = residual_tests(
+            ordered,
+            partial(self.model.resample, fitted, self.groups, seed),
+            n_resamples=self.n_resamples,
+            n_pilots=min(max(self.n_resamples // 2, FEWEST_PILOTS), MOST_PILOTS),
+            runner=runner,
+            label=self.label or self.model.name,
+        )
+        continuous = tests.tie_broken(np.random.default_rng(seed).random(len(ordered)))[0]
+        return _Run(fitted, ordered, tests, continuous[fitted.converged])
+
+    def run_whole(self, counts: Any, layout: Layout, seed: int, work: Work) -> np.ndarray:
+        return self.run(counts, layout, seed, Runner(work.threads, progress=False)).continuous

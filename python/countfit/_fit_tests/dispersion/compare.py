@@ -1,0 +1,145 @@
+"""Every dispersion model on the same features, and the answers to the questions of Mi et al."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
+
+import pandas as pd
+
+from countfit._base.errors import InputError
+from countfit._base.result import format_pvalue
+from countfit._design.study import Options, prepare
+from countfit._model.dispersion.estimate import Estimator
+from countfit._model.dispersion.models import MODELS, resolve
+
+from .adequacy import Sample
+from .results import ComparisonFrame, DispersionComparison, DispersionTest, MeanDispersion
+from .trends import describe
+
+LEVEL = 0.05
+RICHEST = "genewise"
+# From the simplest.
+TRENDS = {
+    "common": "one dispersion for all features",
+    "nbp": "log dispersion linear in log mean",
+    "nbq": "log dispersion quadratic in log mean",
+    "trended": "a smooth curve in abundance",
+}
+
+
+def compare_dispersions(
+    data: Any,
+    design: Any = None,
+    *,
+    models: Iterable[Any] | Mapping[str, Any] | None = None,
+    method: str | None = None,
+    n_features: int | None = 1000,
+    **options: Unpack[Options],
+) -> ComparisonFrame:
+    """Runs `dispersion_test` for several models (by default all eight) on the same features.
+
+    `models` lists names or objects, or maps labels of your own to them. The result is a DataFrame
+    with one row per model. It also has ``answers`` in words, ``simplest_trend``, ``scatter_sd``
+    and ``scatter_sd_interval``, the full ``tests``, and ``summary()``.
+    """
+    chosen = _labelled(MODELS if models is None else models, method)
+    sample = Sample.of(prepare(data, design, options), n_features)
+    if not len(sample.positions):
+        raise InputError(f"No feature has {sample.study.min_total} reads. Lower min_total.")
+    if models is None:
+        chosen = {k: m for k, m in chosen.items() if m.fewest_features <= len(sample.positions)}
+    tests = {label: sample.test(model) for label, model in chosen.items()}
+    table = pd.DataFrame([_row(test) for test in tests.values()], pd.Index(tests, name="model"))
+    trend = describe(sample, method)
+    adequate = list(table.index[table["adequate"]])
+    simplest = next((name for name in TRENDS if name in adequate), None)
+    answers = {
+        "Does the NB hold under the richest model?": _richest(tests.get(RICHEST)),
+        "What is the simplest adequate trend?": _simplest(simplest, tests, adequate),
+        "Do dispersions vary about the trend?": _scatter(trend, simplest),
+    }
+    return DispersionComparison(
+        settings=sample.settings(models=list(tests), method=method or "apl"),
+        table=table,
+        tests=tests,
+        mean_dispersion=trend,
+        simplest_trend=simplest,
+        answers=answers,
+    ).to_frame()
+
+
+def _labelled(models: Any, method: str | None) -> dict[str, Estimator]:
+    if isinstance(models, Mapping):
+        labelled = {str(label): resolve(model, method) for label, model in models.items()}
+    else:
+        several = isinstance(models, Iterable) and not isinstance(models, str)
+        resolved = [resolve(model, method) for model in (models if several else [models])]
+        labelled = {model.name: model for model in resolved}
+        if len(labelled) < len(resolved):
+            raise InputError("Two models have the same name. Pass a dict from labels to models.")
+    if not labelled:
+        raise InputError(f"models is empty. Name some of {', '.join(MODELS)}.")
+    return labelled
+
+
+def _row(test: DispersionTest) -> dict[str, Any]:
+    low, high = test.fraction_misfit_interval
+    return {
+        "pvalue": test.pvalue,
+        "fisher_z": test.fisher_z,
+        "fraction_misfit": test.fraction_misfit,
+        "fraction_low": low,
+        "fraction_high": high,
+        "n_tested": test.n_tested,
+        "adequate": test.pvalue >= LEVEL,
+    }
+
+
+def _p(test: DispersionTest) -> str:
+    text = format_pvalue(test.pvalue)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"
+
+
+def _richest(test: DispersionTest | None) -> str:
+    if test is None:
+        return f"Not tested: the {RICHEST} model was left out."
+    if test.pvalue >= LEVEL:
+        return (
+            f"No misfit was found when each feature has its own dispersion ({_p(test)}). "
+            "That does not prove a fit, least of all with few samples."
+        )
+    low, high = test.fraction_misfit_interval
+    return (
+        f"No. It is rejected even when each feature has its own dispersion ({_p(test)}): "
+        f"about {test.fraction_misfit:.0%} of features fit poorly (95% interval {low:.0%} to "
+        f"{high:.0%})."
+    )
+
+
+def _simplest(simplest: str | None, tests: dict[str, DispersionTest], adequate: list[str]) -> str:
+    tried = [name for name in TRENDS if name in tests]
+    if not tried:
+        return "Not tested: the trend models were left out."
+    if simplest is None:
+        others = f" Not rejected: {', '.join(adequate)}." if adequate else ""
+        return f"None: every trend that was tried is rejected ({', '.join(tried)}).{others}"
+    simpler = tried[: tried.index(simplest)]
+    rejected = f" Simpler, and rejected: {', '.join(simpler)}." if simpler else ""
+    return f"{simplest}, {TRENDS[simplest]} ({_p(tests[simplest])}).{rejected}"
+
+
+def _scatter(trend: MeanDispersion, simplest: str | None) -> str:
+    sd, (low, high) = trend.scatter_sd, trend.scatter_sd_interval
+    figure = (
+        f"The standard deviation of log dispersion about the trend is {sd:.2f} "
+        f"(95% interval {low:.2f} to {high:.2f})"
+    )
+    if low == 0:
+        return f"No scatter was detected. {figure}."
+    passed = f" The test of {simplest} is less sensitive to scatter than this estimate."
+    return (
+        f"Yes. {figure}, so two features in three are within a factor of {math.exp(sd):.1f} of "
+        f"the trend.{passed if simplest else ''}"
+    )

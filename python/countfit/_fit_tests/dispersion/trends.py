@@ -1,0 +1,88 @@
+"""How the dispersion depends on the mean: the data of the mean-dispersion plot."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from countfit._base.errors import InputError
+from countfit._design.study import Options, prepare
+from countfit._model.dispersion.models import FEWEST_FOR_A_TREND, MODELS, resolve
+
+from .adequacy import Sample
+from .results import MeanDispersion
+
+CURVE_POINTS = 100
+DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
+
+
+def mean_dispersion(
+    data: Any,
+    design: Any = None,
+    *,
+    method: str | None = None,
+    n_features: int | None = None,
+    **options: Unpack[Options],
+) -> MeanDispersion:
+    """Each feature's mean and dispersion, the fitted trends, and the scatter about the trend.
+
+    It resamples nothing. `method` and `n_features` are as in `dispersion_test`.
+    """
+    sample = Sample.of(prepare(data, design, options), n_features)
+    if not len(sample.positions):
+        raise InputError(f"No feature has {sample.study.min_total} reads. Lower min_total.")
+    return describe(sample, method)
+
+
+def describe(sample: Sample, method: str | None) -> MeanDispersion:
+    """For a sample with at least one feature. A very small one gets no trends."""
+    study, enough = sample.study, len(sample.positions) >= FEWEST_FOR_A_TREND
+    fits = {
+        name: resolve(name, method).estimate(sample.counts, study.layout, study.runner.work)
+        for name in (MODELS if enough else ["common", "genewise"])
+    }
+    means = study.feature_frame()["mean"].iloc[sample.positions]
+    own = fits.pop("genewise").mean_phi
+    shrunk = {name: fit.mean_phi for name, fit in fits.items() if MODELS[name].per_feature}
+
+    grid = np.geomspace(means.min(), means.max(), CURVE_POINTS)
+    curves = {"common": np.full(len(grid), fits["common"].parameters["dispersion"])}
+    if enough:
+        for name in ("nbp", "nbq"):
+            alphas = list(fits[name].parameters.values())
+            curves[name] = np.exp(np.polyval(alphas[::-1], np.log(grid)))
+        curves["trended"] = _along(grid, means.to_numpy(), fits["trended"].mean_phi)
+        sizes, deseq2 = study.size_factors[study.size_factors > 0], fits["deseq2"].parameters
+        # DESeq2's means are at the geometric mean of the depths.
+        normalised = grid * np.exp(np.log(sizes).mean()) / sizes.mean()
+        curves["deseq2"] = deseq2["a"] + deseq2["b"] / normalised
+    scatter = sample.scatter()
+    return MeanDispersion(
+        settings=sample.settings(method=method or "apl"),
+        points=pd.DataFrame({"mean": means, "dispersion": own, **shrunk}),
+        curves=pd.DataFrame(curves, pd.Index(grid, name="mean")),
+        explained=_explained(np.log(means.to_numpy()[own > 0]), np.log(own[own > 0])),
+        scatter_sd=scatter.sd,
+        scatter_sd_interval=scatter.interval(),
+    )
+
+
+def _along(grid: np.ndarray, means: np.ndarray, phi: np.ndarray) -> np.ndarray:
+    """A trend in edgeR's abundance, which is close to the mean, as averages near each mean."""
+    x, bins = np.log(means), np.searchsorted(grid[2::3], means)
+    number = np.bincount(bins)
+    centres, levels = (np.bincount(bins, v)[number > 0] / number[number > 0] for v in (x, phi))
+    return np.interp(np.log(grid), centres, levels)
+
+
+def _explained(x: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    """R² of polynomial regressions."""
+    if len(x) < FEWEST_FOR_A_TREND or np.ptp(y) == 0:
+        return dict.fromkeys(DEGREES, np.nan)
+    bases = {name: np.vander(x - x.mean(), degree + 1) for name, degree in DEGREES.items()}
+    fitted = {
+        name: basis @ np.linalg.lstsq(basis, y, rcond=None)[0] for name, basis in bases.items()
+    }
+    return {name: float(values.var() / y.var()) for name, values in fitted.items()}

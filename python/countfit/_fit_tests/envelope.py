@@ -1,0 +1,180 @@
+"""The vertical-distance and Pearson tests on ordered residuals (Mi, Di and Schafer 2015).
+
+The core simulates, refits and orders. This module turns blocks of ordered residuals, of one
+response or of a table, into envelopes and p-values, and holds one block at a time.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from countfit._base.result import Result, format_pvalue
+
+if TYPE_CHECKING:
+    from countfit._base.runner import Runner, Work
+    from countfit._design.design import Design
+
+# Residuals in one block of resamples: 16 MB in single precision.
+VALUES_PER_BLOCK = 2**22
+# Residuals kept for the medians and the envelope: 256 MB.
+VALUES_IN_PILOTS = 2**26
+FEWEST_PILOTS = 9
+# Pilots are numbered apart from the resamples, so that the two have independent random streams.
+FIRST_PILOT = 2**24
+# Statistics this close are tied: well above single precision and the fitter's tolerance.
+TIE = 1e-5
+
+Resample = Callable[[int, int, "Work"], tuple[np.ndarray, int]]
+"""From (first, count, work): the ordered residuals of the resamples with those numbers, as
+resamples × responses × samples, and the number of fits that failed. It must pickle."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Envelope(Result):
+    """An empirical probability plot."""
+
+    points: pd.DataFrame
+    """A row per observation, ordered within ``group``: the Pearson ``residual``, and the
+    ``median``, ``lower`` and ``upper`` bound of the residual of that rank under the model."""
+    level: float
+    """The pointwise coverage of the bounds."""
+    pvalue: float
+    """Of the vertical-distance test, not calibrated."""
+    pvalue_pearson: float
+
+    def summary(self) -> str:
+        inside = self.points["residual"].between(self.points["lower"], self.points["upper"])
+        return (
+            f"{np.sum(~inside)} of {len(inside)} residuals outside the {self.level:.0%} envelope\n"
+            f"  vertical-distance p-value: {format_pvalue(self.pvalue)}\n"
+            f"  Pearson p-value: {format_pvalue(self.pvalue_pearson)}"
+        )
+
+
+@dataclass(frozen=True)
+class ResidualTests:
+    """Both tests of each response. Where an axis has length 2: vertical distance, then Pearson."""
+
+    bands: np.ndarray
+    """Lower bounds, medians and upper bounds: 3 × responses × samples."""
+    level: float
+    statistics: np.ndarray
+    """2 × responses, like `greater` and `tied`."""
+    greater: np.ndarray
+    tied: np.ndarray
+    n_resamples: int
+    failed_fits: int
+
+    @property
+    def pvalues(self) -> np.ndarray:
+        return (1 + self.greater + self.tied) / (self.n_resamples + 1)
+
+    def tie_broken(self, uniform: np.ndarray) -> np.ndarray:
+        """Continuous p-values, from a uniform number for each response."""
+        return (self.greater + uniform * (self.tied + 1)) / (self.n_resamples + 1)
+
+
+def ordering_groups(design: Design) -> np.ndarray:
+    """The group within which each sample's residual is ordered.
+
+    These are the cells of a one-way layout with replicates. Any other design has one group.
+    """
+    replicates = np.bincount(design.cells)
+    if len(replicates) == design.matrix.shape[1] and replicates.min() > 1:
+        return np.ascontiguousarray(design.cells, dtype=np.int64)
+    return np.zeros(len(design.cells), dtype=np.int64)
+
+
+def residual_tests(
+    observed: np.ndarray,
+    resample: Resample,
+    *,
+    n_resamples: int,
+    n_pilots: int,
+    runner: Runner,
+    label: str,
+) -> ResidualTests:
+    """Sets `observed` (ordered residuals, responses × samples) against its resamples.
+
+    The medians come from separate pilot resamples, so that the observed and the simulated residuals
+    stay exchangeable. A very large table gets fewer than `n_pilots`.
+    """
+    n_pilots = min(n_pilots, max(VALUES_IN_PILOTS // observed.size, FEWEST_PILOTS))
+
+    # However large the table, a block has a resample for each thread.
+    threads = runner.threads or (runner.executor is None and os.cpu_count()) or 1
+
+    def blocks(first: int, count: int) -> list[tuple[int, int]]:
+        pieces = runner.split(count, max(VALUES_PER_BLOCK // observed.size, threads))
+        return [(first + int(piece[0]), len(piece)) for piece in pieces]
+
+    pilots = runner.map(
+        resample,
+        [(count, (first, count)) for first, count in blocks(FIRST_PILOT, n_pilots)],
+        total=n_pilots,
+        label=f"{label} (pilot)",
+    )
+    bands, level = _bands([block for block, _ in pilots])
+    failed = sum(failures for _, failures in pilots)
+    del pilots
+    medians = bands[1]
+    statistics = _statistics(observed.astype(medians.dtype), medians)
+    tallies = runner.map(
+        _tally,
+        [(n, (resample, first, n, medians, statistics)) for first, n in blocks(0, n_resamples)],
+        total=n_resamples,
+        label=label,
+    )
+    greater, tied = np.sum([counts for counts, _ in tallies], axis=0)
+    failed += sum(failures for _, failures in tallies)
+    return ResidualTests(bands, level, statistics, greater, tied, n_resamples, failed)
+
+
+def _bands(blocks: list[np.ndarray]) -> tuple[np.ndarray, float]:
+    """The envelope and the medians of the pilots, and the coverage of that envelope."""
+    count = sum(len(block) for block in blocks)
+    shape = blocks[0].shape[1:]
+    # A new value falls below the k-th smallest of `count` with probability k / (count + 1).
+    tail = max(0.025 * (count + 1), 1)
+    ranks = np.array([tail - 1, (count - 1) / 2, count - tail])
+    below, above = np.floor(ranks).astype(int), np.ceil(ranks).astype(int)
+    flat = [block.reshape(len(block), -1) for block in blocks]
+    bands = np.empty((3, flat[0].shape[1]), dtype=flat[0].dtype)
+    step = max(2**16 // count, 1)  # sorts in the cache
+    for start in range(0, bands.shape[1], step):
+        span = slice(start, start + step)
+        values = np.concatenate([block[:, span] for block in flat]).T.copy()
+        values.sort()
+        low, high = values[:, below], values[:, above]
+        bands[:, span] = (low + (ranks - below) * (high - low)).T
+    return bands.reshape(3, *shape), 1 - 2 * tail / (count + 1)
+
+
+def _statistics(ordered: np.ndarray, medians: np.ndarray) -> np.ndarray:
+    """The sums of squares about the medians and about zero."""
+    sums = [np.einsum("...i,...i->...", part, part) for part in (ordered - medians, ordered)]
+    return np.array(sums, dtype=np.float64)
+
+
+def _tally(
+    resample: Resample,
+    first: int,
+    count: int,
+    medians: np.ndarray,
+    observed: np.ndarray,
+    work: Work,
+) -> tuple[np.ndarray, int]:
+    """How many resamples of a block exceed the observed statistics, how many tie, and failures."""
+    ordered, failures = resample(first, count, work)
+    excess = _statistics(ordered, medians) - observed[:, None]
+    # Rounding in the residuals moves a small distance by more than its own relative error.
+    tolerance = TIE * (np.sqrt(observed * observed[1])[:, None] + TIE)
+    greater = np.count_nonzero(excess > tolerance, axis=1)
+    tied = np.count_nonzero(excess >= -tolerance, axis=1) - greater
+    return np.array([greater, tied], dtype=np.int32), failures

@@ -1,0 +1,252 @@
+"""Does one count regression fit? The vertical-distance and Pearson tests (Mi et al. 2015)."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit import _core
+from countfit._base import ids
+from countfit._base.errors import InputError
+from countfit._base.result import Result
+from countfit._base.runner import Work
+from countfit._design.layout import Layout
+from countfit._design.study import Options, Study, prepare
+from countfit._fit_tests.envelope import Envelope, ordering_groups, residual_tests
+from countfit._model.genewise import fit_features
+
+from .response import as_response, in_plain_terms
+
+log = logging.getLogger("countfit")
+
+MODELS = {"nb2": "NB2", "poisson": "Poisson", "nbp": "NBP"}
+DISPERSION_PARAMETERS = {"poisson": 0, "nb2": 1, "nbp": 2}
+METHODS = ("ml", "apl")
+DEFAULT_RESAMPLES = 999
+# Pilots give the medians and the envelope. With two for every five resamples, their noise moves a
+# p-value about as much as the resamples' own.
+PILOT_SHARE, FEWEST_PILOTS, MOST_PILOTS = 0.4, 199, 9_999
+# An NBP fit whose variances exceed the means by less than this share is at the Poisson limit.
+POISSON_LIMIT = 1e-6
+# With 3 residual degrees of freedom the 5% tests of NBP by `ml` reject 8%; with 8 they hold.
+FEWEST_DF_FOR_NBP = 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RegressionTest(Result):
+    """A count regression with its goodness of fit. The variance of a count is μ + φμ²."""
+
+    pvalue: float
+    """Of the vertical-distance test."""
+    pvalue_pearson: float
+    """Of the one-sided Pearson test."""
+    coef: pd.Series
+    """On the scale of the natural logarithm."""
+    se: pd.Series
+    """Their standard errors, with the dispersion taken as known."""
+    phi: Any
+    """The dispersion: 0 for Poisson, a number for NB2, and an array by observation for NBP."""
+    alpha: tuple[float, float] | None
+    """For NBP: log φ = α₀ + α₁ log(μ / size factor). At the Poisson limit, α₀ is −∞."""
+    loglik: float
+    aic: float
+    envelope: Envelope
+    observations: pd.DataFrame
+    """In input order: ``count``, ``size_factor``, ``mu``, ``phi`` and the Pearson ``residual``."""
+    failed_fits: int
+    """Resamples whose fit did not converge. They count with the residuals that they reached."""
+
+    def summary(self) -> str:
+        model, design = self.settings["model"], self.settings["design"]
+        formula = design if isinstance(design, str) else f"on {len(design)} columns"
+        table = pd.DataFrame({"coef": self.coef, "se": self.se})
+        lines = table.to_string(float_format="{:.5g}".format, max_rows=20).splitlines()
+        if self.alpha is not None:
+            lines.append("log(dispersion) = {:.4g} {:+.4g} log(rate)".format(*self.alpha))
+        elif model == "nb2":
+            lines.append(f"dispersion: {self.phi:.4g}")
+        lines.append(f"log-likelihood: {self.loglik:.3f}, AIC: {self.aic:.2f}")
+        lines.append(self.envelope.summary())
+        if self.failed_fits:
+            lines.append(f"resamples whose fit did not converge: {self.failed_fits:,}")
+        lines += [f"note: {notice}" for notice in self.settings["notices"]]
+        head = f"{MODELS[model]} regression of {self.settings['response']} {formula}"
+        return "\n  ".join([f"{head}: {len(self.observations):,} observations", *lines])
+
+
+def regression_test(
+    y: Any = None,
+    design: Any = None,
+    *,
+    metadata: Any = None,
+    model: str = "nb2",
+    method: str = "ml",
+    size_factors: Any = None,
+    n_resamples: int | None = DEFAULT_RESAMPLES,
+    rng: Any = None,
+    threads: int | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> RegressionTest:
+    """Fits a log-linear regression to one count response, and tests whether the model fits.
+
+    `y` is the counts, the name of a column of `metadata`, or a whole formula such as
+    ``"visits ~ age + offset(log(years))"``. `design` is a formula (default ``"~ 1"``) or a matrix
+    with a row for each count, which gets no intercept added. `metadata` is a DataFrame, a dict of
+    columns or a path. `size_factors` are the exposures that multiply the means: numbers, or the
+    name of a column. Labelled rows are matched by label, and others in order.
+
+    `model` is ``poisson``, ``nb2`` (one dispersion) or ``nbp`` (a dispersion that is a power of the
+    rate). `method` is ``ml`` or ``apl``, Cox and Reid's less biased estimate of the dispersion.
+    See `Options` for the rest.
+    """
+    model, method = _choice("model", model, MODELS), _choice("method", method, METHODS)
+    response = as_response(y, design, metadata, size_factors)
+    options: Options = {"n_resamples": n_resamples, "rng": rng, "size_factors": response.sizes}
+    options |= {"threads": threads, "executor": executor, "progress": progress}
+    study = prepare(response.table, response.design, options)
+    n_resamples, groups = study.n_resamples or DEFAULT_RESAMPLES, ordering_groups(study.design)
+
+    # With one rate there is no power to estimate.
+    fitted = "nb2" if model == "nbp" and study.design.n_cells == 1 else model
+    request = (fitted, method == "apl", bool(groups.any()))
+    fit = _Fit(**_core.regression_fit(study.table.counts, study.layout, request))
+    if not (fit.converged and math.isfinite(fit.loglik)):
+        raise InputError(
+            f"The {MODELS[model]} fit did not converge. Try a simpler design or another model."
+        )
+    tests = residual_tests(
+        fit.ordered[None],
+        partial(_resample, study.layout, fit, request, study.seed_for("regression")),
+        n_resamples=n_resamples,
+        n_pilots=min(max(int(PILOT_SHARE * n_resamples), FEWEST_PILOTS), MOST_PILOTS),
+        runner=study.runner,
+        label="regression test",
+    )
+
+    estimates, notices = _estimates(study, fit, model, response.labels)
+    if (
+        request[:2] == ("nbp", False)
+        and np.subtract(*study.design.matrix.shape) < FEWEST_DF_FOR_NBP
+    ):
+        notices.append(
+            "With so few observations, NBP by maximum likelihood is rejected too often: "
+            f"use {ids.option('method', 'apl')}."
+        )
+    for notice in notices:
+        log.info("%s", notice)
+    settings = {
+        "response": response.name,
+        "design": study.design.formula or list(study.design.columns),
+        "model": model,
+        "method": method,
+        "n_resamples": n_resamples,
+        "seed": study.seed,
+        "notices": [*map(in_plain_terms, study.design.notices), *notices],
+    }
+    lower, median, upper = tests.bands[:, 0]
+    points = {"residual": fit.ordered, "median": median, "lower": lower, "upper": upper}
+    pvalue, pvalue_pearson = map(float, tests.pvalues[:, 0])
+    return RegressionTest(
+        settings=settings,
+        pvalue=pvalue,
+        pvalue_pearson=pvalue_pearson,
+        loglik=fit.loglik,
+        aic=2 * (len(study.design.columns) + DISPERSION_PARAMETERS[fitted] - fit.loglik),
+        envelope=Envelope(
+            settings=settings,
+            points=pd.DataFrame({**points, "group": np.sort(groups)}),
+            level=tests.level,
+            pvalue=pvalue,
+            pvalue_pearson=pvalue_pearson,
+        ),
+        failed_fits=int(tests.failed_fits),
+        **estimates,
+    )
+
+
+@dataclass(frozen=True)
+class _Fit:
+    rates: np.ndarray
+    phi: np.ndarray
+    """One for all cells, or one for each."""
+    alpha: tuple[float, float] | None
+    loglik: float
+    converged: bool
+    ordered: np.ndarray
+    """The ordered residuals."""
+
+
+def _choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value.lower() in choices:
+        return value.lower()
+    raise InputError(f"Unknown {name} {value!r}. Use one of {ids.listing(choices)}.")
+
+
+def _resample(
+    layout: Layout,
+    fit: _Fit,
+    request: tuple[str, bool, bool],
+    seed: int,
+    first: int,
+    count: int,
+    work: Work,
+) -> tuple[np.ndarray, int]:
+    models = (fit.rates, fit.phi, np.zeros(1))
+    ordered, failed = _core.regression_resample(layout, models, request, (seed, first, count), work)
+    return ordered[:, None], failed
+
+
+def _estimates(
+    study: Study, fit: _Fit, model: str, labels: pd.Index
+) -> tuple[dict[str, Any], list[str]]:
+    """The fields that describe the fit, and what a reader should know about them."""
+    layout, counts, notices = study.layout, study.table.counts, []
+    # The core's own coefficients are those at these dispersions held fixed. Under NBP the
+    # dispersions move with the rates, which shifts them a little.
+    held = fit_features(counts, layout, Work(), phi=fit.phi[None], errors=True)
+    coef, live = held.coef[0], (fit.rates > 0) & (held.rates[0] > 0)
+    if fit.alpha is not None:
+        shift = np.log(fit.rates[live] / held.rates[0, live])
+        scale = np.abs(layout.rows).max(axis=0)
+        coef = coef + np.linalg.lstsq(layout.rows[live] / scale, shift, rcond=None)[0] / scale
+
+    mu = fit.rates[layout.cells] * layout.sizes
+    phi = np.broadcast_to(fit.phi, fit.rates.shape)[layout.cells]
+    alpha = fit.alpha
+    if model == "nbp" and np.max(phi * mu) < POISSON_LIMIT:
+        alpha, phi = (-math.inf, 0.0), 0 * phi
+    elif model == "nbp" and alpha is None:
+        alpha = (math.log(phi[0]), 0.0)
+        notices.append("All observations have the same rate, so NBP is NB2.")
+    elif alpha is not None and abs(alpha[1]) > _core.MAX_NBP_POWER - 1e-6:
+        notices.append(
+            f"The dispersion's power of the rate stopped at its bound, {alpha[1]:g}: these data "
+            "hardly determine it."
+        )
+    if model != "poisson" and not phi.any():
+        notices.append("The counts vary no more than Poisson counts do, so the dispersion is 0.")
+    if not mu.all():
+        notices.append(
+            f"The design sets apart {np.sum(mu == 0):,} of the zeros, whose fitted mean is 0. "
+            "The coefficients that depend on them are infinite, and shown as merely large."
+        )
+    spread = np.sqrt(mu * (1 + phi * mu))
+    residual = np.divide(counts[0] - mu, spread, out=np.zeros_like(mu), where=mu > 0)
+    columns = {"count": counts[0], "size_factor": layout.sizes, "mu": mu, "phi": phi}
+    names = pd.Index(study.design.columns)
+    estimates = {
+        "coef": pd.Series(coef, names, name="coef"),
+        "se": pd.Series(held.se[0], names, name="se"),
+        "phi": phi if model == "nbp" else float(phi[0]),
+        "alpha": alpha,
+        "observations": pd.DataFrame({**columns, "residual": residual}, labels),
+    }
+    return estimates, notices

@@ -1,0 +1,1 @@
+"""The negative binomial: means, residuals, fits, draws and dispersion models."""

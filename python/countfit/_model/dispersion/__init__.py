@@ -1,0 +1,1 @@
+"""The dispersion models, built in or a user's own."""

@@ -1,0 +1,186 @@
+"""The built-in dispersion models: small objects with settings, over estimators in the core."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from countfit import _core
+from countfit._base.errors import InputError
+from countfit._base.runner import Work
+from countfit._design.layout import Layout
+
+from .custom import Custom, DispersionModel
+from .estimate import Estimate, Estimator
+
+METHODS = ("ml", "apl")
+# With fewer features, a curve with three parameters is little more than a value for each.
+FEWEST_FOR_A_TREND = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltIn:
+    """What the built-in models share."""
+
+    method: str = "apl"
+    """``apl``, Cox and Reid's adjusted profile likelihood, or ``ml``, the plain one."""
+
+    name: ClassVar[str]
+    per_feature: ClassVar[bool] = False
+    has_trend: ClassVar[bool] = True
+    fewest_features: ClassVar[int] = FEWEST_FOR_A_TREND
+    parameter_names: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f'method must be "ml" or "apl", not {self.method!r}')
+        for name, value in vars(self).items():
+            valid = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
+            if name != "method" and not valid:
+                raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
+
+    @property
+    def adjusted(self) -> bool:
+        return self.method == "apl"
+
+    def settings(self) -> dict[str, Any]:
+        return {"dispersion": self.name, **vars(self)}
+
+    def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate:
+        """Fits a dense or CSR matrix of counts, with features in rows."""
+        rates, phi, converged, values = _core.estimate_dispersions(
+            counts, layout, self, False, work
+        )
+        parameters = dict(zip(self.parameter_names, values, strict=True))
+        return Estimate(layout, rates, phi, converged, parameters)
+
+    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
+        return _core.estimate_dispersions(counts, fitted.layout, self, True, work)[1]
+
+    def resample(
+        self,
+        fitted: Estimate,
+        groups: np.ndarray | None,
+        seed: int,
+        first: int,
+        count: int,
+        work: Work,
+    ) -> tuple[np.ndarray, int]:
+        features = (fitted.rates, fitted.phi, np.arange(len(fitted.rates)))
+        model = (self, features, list(fitted.parameters.values()))
+        streams = (seed, first, count)
+        return _core.resample_dispersions(fitted.layout, model, groups is not None, streams, work)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common(BuiltIn):
+    """One dispersion for the whole table."""
+
+    name = "common"
+    has_trend = False
+    fewest_features = 1
+    parameter_names = ("dispersion",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NBP(BuiltIn):
+    """log φ = α₀ + α₁ log m, where m is a sample's mean at the average depth."""
+
+    name = "nbp"
+    parameter_names = ("alpha0", "alpha1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NBQ(BuiltIn):
+    """log φ = α₀ + α₁ log m + α₂ (log m)²."""
+
+    name = "nbq"
+    parameter_names = ("alpha0", "alpha1", "alpha2")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trended(BuiltIn):
+    """edgeR's smooth curve in abundance."""
+
+    name = "trended"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Genewise(BuiltIn):
+    """Each feature alone."""
+
+    name = "genewise"
+    per_feature = True
+    fewest_features = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TagwiseCommon(BuiltIn):
+    """edgeR's tagwise dispersions, shrunk towards the common one."""
+
+    prior_df: float = 10
+    """The weight of the shared likelihood, in residual degrees of freedom."""
+
+    name = "tagwise-common"
+    per_feature = True
+    has_trend = False
+    parameter_names = ("common_dispersion",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TagwiseTrend(BuiltIn):
+    """edgeR's tagwise dispersions, shrunk towards the trended ones."""
+
+    prior_df: float = 10
+    """The weight of the shared likelihood, in residual degrees of freedom."""
+
+    name = "tagwise-trend"
+    per_feature = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class DESeq2(BuiltIn):
+    """DESeq2's trend a + b / mean, and then each feature's mode under a log-normal prior."""
+
+    outlier_sd: float = 2
+    """An estimate this many standard deviations above the trend is not shrunk."""
+
+    name = "deseq2"
+    per_feature = True
+    parameter_names = ("a", "b", "prior_sd")
+
+
+MODELS: dict[str, type[BuiltIn]] = {
+    model.name: model
+    for model in (Common, NBP, NBQ, Trended, Genewise, TagwiseCommon, TagwiseTrend, DESeq2)
+}
+
+
+def resolve(dispersion: Any, method: str | None = None) -> Estimator:
+    """The model that a name or an object stands for. `method` overrides a built-in model's own."""
+    if isinstance(dispersion, str):
+        dispersion = MODELS.get(dispersion.strip().lower().replace("_", "-"), dispersion)
+    if isinstance(dispersion, type) and issubclass(dispersion, BuiltIn):
+        dispersion = dispersion()
+    if isinstance(dispersion, BuiltIn):
+        return dispersion if method is None else dataclasses.replace(dispersion, method=method)
+    if isinstance(dispersion, DispersionModel) and not isinstance(dispersion, type):
+        return Custom(dispersion)
+    raise InputError(
+        f"Unknown dispersion model {dispersion!r}. Use one of {', '.join(MODELS)}, or an object "
+        "with the attribute per_feature and the method fit(counts, design, size_factors)."
+    )
+
+
+def require_features(model: Estimator, count: int) -> None:
+    """Refuses a table that has some features to fit, but too few for `model`."""
+    if 0 < count < model.fewest_features:
+        raise InputError(
+            f"The {model.name} model needs at least {model.fewest_features} features with enough "
+            f"reads, and there are {count}. Use the common or the genewise model."
+        )

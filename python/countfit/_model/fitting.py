@@ -1,0 +1,123 @@
+"""Negative binomial regression of every feature of a table, under any dispersion model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from countfit._base.result import Result
+from countfit._design.study import Options, Study, prepare
+from countfit._model.dispersion.estimate import Estimate, Estimator
+from countfit._model.dispersion.models import Genewise, require_features, resolve
+
+from .genewise import FeatureFits, fit_features
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(Result):
+    """Fitted means and dispersions. Every input feature has a row, of NaN if it was not fitted."""
+
+    features: pd.DataFrame
+    """``status``, ``mean``, ``dispersion`` (averaged where it differs by sample) and ``loglik``."""
+    coef: pd.DataFrame
+    """Natural-log coefficients, features × design columns: the best at the fitted dispersions."""
+    parameters: dict[str, Any]
+    """What the dispersion model shares between features, such as the coefficients of its trend."""
+    samples: pd.DataFrame
+    """By sample: ``size_factor``, and ``cell``, its column of ``rates``."""
+    rates: np.ndarray
+    """Fitted means at size factor 1, for each distinct row of the design: features × cells."""
+    dispersions: np.ndarray
+    """Features × 1, or features × cells where a feature's samples differ in dispersion."""
+
+    @cached_property
+    def mu(self) -> np.ndarray:
+        """The fitted means: features × samples."""
+        cells, sizes = self.samples["cell"].to_numpy(), self.samples["size_factor"].to_numpy()
+        return self.rates[:, cells] * sizes
+
+    @cached_property
+    def phi(self) -> np.ndarray:
+        """The dispersions: features × samples."""
+        if self.dispersions.shape[1] == 1:
+            return np.broadcast_to(self.dispersions, (len(self.features), len(self.samples)))
+        return self.dispersions[:, self.samples["cell"].to_numpy()]
+
+    def summary(self) -> str:
+        fitted = self.features[self.features["status"] == "ok"]
+        lines = [
+            f"Negative binomial fit ({self.settings['dispersion']}): "
+            f"{len(fitted):,} of {len(self.features):,} features, {len(self.samples):,} samples"
+        ]
+        if len(fitted):
+            low, median, high = fitted["dispersion"].quantile([0.25, 0.5, 0.75])
+            lines.append(f"  dispersion: median {median:.3g} (quartiles {low:.3g} and {high:.3g})")
+        return "\n".join(lines)
+
+
+def fit(
+    data: Any,
+    design: Any = None,
+    *,
+    dispersion: Any = "genewise",
+    method: str | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fits the NB regression of every feature with enough reads.
+
+    `dispersion` is a model as in `dispersion_test`. `method` is ``ml`` or ``apl``. The default is
+    ``ml`` for ``"genewise"``, and ``apl`` for the models that pool features, where the bias of
+    ``ml`` does not shrink with their number. See `Options` for the rest.
+    """
+    model = resolve(dispersion, method)
+    if isinstance(dispersion, str) and isinstance(model, Genewise) and method is None:
+        model = Genewise(method="ml")
+    study = prepare(data, design, options)
+    require_features(model, len(study.testable))
+    estimate, fits = _estimate(study, model)
+    features, ok = study.feature_frame(), estimate.converged
+    if not ok.all():
+        features.loc[features.index[study.testable[~ok]], "status"] = "failed"
+    fitted = study.testable[ok]
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        if len(fitted) == len(features):
+            return values
+        full = np.full((len(features), *values.shape[1:]), np.nan)
+        full[fitted] = values[ok]
+        return full
+
+    features["dispersion"], features["loglik"] = spread(estimate.mean_phi), spread(fits.loglik)
+    settings = study.settings(**model.settings())
+    return Fit(
+        settings={
+            k: v for k, v in settings.items() if k not in ("n_resamples", "calibrate", "seed")
+        },
+        features=study.annotated(features),
+        coef=pd.DataFrame(spread(fits.coef), features.index, list(study.design.columns)),
+        parameters=estimate.parameters,
+        samples=pd.DataFrame(
+            {"size_factor": study.size_factors, "cell": estimate.layout.cells},
+            study.table.sample_ids,
+        ),
+        rates=spread(estimate.rates),
+        dispersions=spread(estimate.phi),
+    )
+
+
+def _estimate(study: Study, model: Estimator) -> tuple[Estimate, FeatureFits]:
+    """The model on the features with enough reads, and their regressions at its dispersions."""
+    counts, layout, work = study.table.counts, study.layout, study.runner.work
+    if len(study.testable) < counts.shape[0]:
+        counts = counts[study.testable]
+    # One pass of the fitter does it all, unless the adjusted likelihood may have no maximum.
+    direct = isinstance(model, Genewise) and (study.design.one_way or not model.adjusted)
+    if direct or not len(study.testable):
+        fits = fit_features(counts, layout, work, method=model.settings().get("method", "ml"))
+        return Estimate(layout, fits.rates, fits.phi[:, None], fits.converged, {}), fits
+    estimate = model.estimate(counts, layout, work)
+    return estimate, fit_features(counts, estimate.layout, work, phi=estimate.phi)

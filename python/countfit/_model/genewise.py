@@ -1,0 +1,80 @@
+"""Fits and simulates the rows of a matrix, one by one. Callers have validated everything."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from countfit import _core
+from countfit._base.runner import Work
+from countfit._data.values import is_sparse
+from countfit._design.layout import Layout
+from countfit.limits import MAX_COUNT
+
+
+@dataclass(frozen=True)
+class FeatureFits:
+    """Arrays with features in rows."""
+
+    rates: np.ndarray
+    """A column for each cell: the means are ``rates[:, layout.cells] * layout.sizes``."""
+    coef: np.ndarray
+    """Where a rate is 0 they are infinite in truth, and here merely large."""
+    se: np.ndarray
+    """From the expected information. Empty unless asked for."""
+    phi: np.ndarray
+    """The estimate; where the dispersion was held, its value in the first cell."""
+    loglik: np.ndarray
+    converged: np.ndarray
+
+
+def fit_features(
+    counts: Any,
+    layout: Layout,
+    work: Work,
+    *,
+    phi: np.ndarray | None = None,
+    method: str = "ml",
+    errors: bool = False,
+) -> FeatureFits:
+    """Fits dense or CSR counts. `phi` (by feature, or features × cells) holds the dispersion."""
+    return FeatureFits(**_core.fit_features(counts, layout, phi, method == "apl", errors, work))
+
+
+def draw(
+    rates: np.ndarray,
+    phi: np.ndarray,
+    layout: Layout,
+    seed: int,
+    work: Work,
+    *,
+    keys: np.ndarray | None = None,
+    sparse: bool = False,
+) -> Any:
+    """NB counts. Each row has the random stream of its key, which is its number by default."""
+    models = (rates, phi, np.arange(len(rates)) if keys is None else keys)
+    drawn = _core.draw_table(layout, models, seed, sparse, work)
+    # Only a feature with counts near the limit can be drawn past it.
+    values = drawn[0] if sparse else drawn
+    np.minimum(values, MAX_COUNT, out=values)
+    if not sparse:
+        return drawn
+    from scipy.sparse import csr_array
+
+    data, indices, starts = drawn
+    if len(data) < 2**31:  # or SciPy would widen the indices to match
+        starts = starts.astype(np.int32)
+    table = csr_array((data, indices, starts), shape=(len(rates), len(layout.sizes)))
+    table.sort_indices()
+    return table
+
+
+def stack_rows(pieces: list[Any]) -> Any:
+    """Dense or CSR pieces of a table, one below the other."""
+    if not is_sparse(pieces[0]):
+        return np.concatenate(pieces)
+    from scipy.sparse import vstack
+
+    return vstack(pieces, format="csr")

@@ -1,0 +1,87 @@
+"""Results as HTML: a page that works offline, and a view for notebooks."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from countfit._base.errors import InputError
+from countfit._base.result import Result, format_pvalue
+from countfit._check.findings import CheckReport
+from countfit._core import __version__
+from countfit._output.saving.folder import write_file
+from countfit._output.saving.views import feature_table
+from countfit.plot.canvas import COLOURS, compact
+
+from . import evidence, worst
+from .drawing import plain_style
+
+VERDICTS = {
+    "no_misfit_found": ("No misfit found", "#00684A"),
+    "misfit_harmless": ("Misfit, but harmless", "#005A8E"),
+    "misfit_harmful": ("Misfit that matters", "#B13F00"),
+    "inconclusive": ("Inconclusive", "#5C5470"),
+}
+
+
+def page(result: Result, path: str | os.PathLike[str] | None = None) -> str:
+    target = None if path is None else Path(path).expanduser()
+    if target and target.is_file() and target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{target} exists, and is not an .html file. Choose another name.")
+    with plain_style():
+        if isinstance(result, CheckReport):
+            html = _render("check", result, parts=evidence.parts(result), worst=worst.table(result))
+        else:
+            html = _render("result", result, plots=evidence.plots_of(result))
+    if target:
+        write_file(target, html.encode())
+    return html
+
+
+def notebook_view(result: Result) -> str:
+    return _render("notebook", result)
+
+
+def _render(name: str, result: Result, **context: Any) -> str:
+    if isinstance(result, CheckReport):
+        context["title"], context["colour"] = VERDICTS[result.verdict]
+    else:
+        context["leading"] = _leading_features(result)
+    html = _environment().get_template(f"{name}.html").render(result=result, **context)
+    return html.encode(errors="replace").decode()  # a file's name can hold a lone surrogate
+
+
+def _leading_features(result: Result) -> pd.DataFrame | None:
+    features = feature_table(result)
+    if features is None or "qvalue" not in features:
+        return None
+    return (
+        features.select_dtypes("number").dropna(subset="pvalue").nsmallest(5, "pvalue").iloc[:, :6]
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(version=__version__, colours=COLOURS)
+    environment.filters.update(
+        code=lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))),
+        commas="{:,}".format,
+        percent=evidence.percent,
+        pvalue=format_pvalue,
+        compact=compact,
+    )
+    return environment

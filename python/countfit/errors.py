@@ -1,5 +1,0 @@
-"""The one exception for bad input."""
-
-
-class InputError(ValueError):
-    """The input cannot be used. The message names the culprit and the way out."""
