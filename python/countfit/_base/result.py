@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-FilePath = str | os.PathLike[str]
+from .types import FilePath
 
 
 class Output(Protocol):

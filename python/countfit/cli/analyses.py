@@ -21,6 +21,7 @@ from . import options
 from .cluster import executor_at
 from .console import Failure, is_quiet, log, say
 from .options import one_of
+from .reading import reading_options
 
 COMMANDS: list[click.Command] = []
 _READING = list(inspect.signature(cf.read_counts).parameters)[1:]
@@ -68,7 +69,7 @@ def table_command(
                 result = analyse(table, design, **keywords({**given, "executor": executor}))
             finish(result, out)
 
-        shared = (options.analysis, options.reading, options.console)
+        shared = (options.analysis, reading_options, options.console)
         command = options.together(options.table, *own, *shared)(run)
         COMMANDS.append(click.command(analyse.__name__, help=analyse.__doc__)(command))
 

@@ -11,7 +11,6 @@ import click
 from click import Choice, option
 
 from countfit._core import __version__
-from countfit.io.options import STRANDS
 
 from .console import QUIET
 
@@ -107,24 +106,4 @@ analysis = together(
     seed,
     threads,
     option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
-)
-reading = together(
-    option("--samples-in", type=one_of("rows", "columns"), help="[default: as the ids imply]"),
-    option("--layer", metavar="NAME", help="The AnnData layer with the counts."),
-    option("--round-counts", is_flag=True, help="Round estimated counts."),
-    sheet,
-    option("--metadata-sheet", metavar="NAME", help="The worksheet with the metadata."),
-    option("--label", metavar="NAME", help="Which table of a mothur .shared file."),
-    option("--strand", type=one_of(*STRANDS), help="Which of STAR's columns."),
-    option("--header/--no-header", default=None, help="Whether a first row of numbers has ids."),
-    decimal,
-    option("--id-column", metavar="NAME", help="The column that names the rows, or 'none'."),
-    option(
-        "--annotation-columns",
-        metavar="NAME",
-        multiple=True,
-        help="A numeric column that is not a sample. May be repeated.",
-    ),
-    option("--drop-unmatched", is_flag=True, help="Leave out samples that the metadata lacks."),
-    option("--match-near-ids", is_flag=True, help="Join ids that differ only in spelling."),
 )

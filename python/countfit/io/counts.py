@@ -2,15 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
 from countfit._base.errors import InputError
+from countfit._base.types import FilePath
 from countfit._data.table import CountTable
 from countfit._data.values import as_matrix
 
@@ -20,6 +21,15 @@ from .merge import merge
 from .options import Options
 from .raw import Raw, finish, oriented
 from .sheets import Sheet, as_sheet
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from scipy.sparse import sparray
+
+TableLike: TypeAlias = (
+    "CountTable | pd.DataFrame | np.ndarray | sparray | AnnData | FilePath | Sequence[FilePath]"
+)
+"""What an analysis takes as its data."""
 
 
 def read_counts(
@@ -107,7 +117,7 @@ def read_counts(
 
 
 def as_table(
-    data: Any,
+    data: TableLike,
     *,
     metadata: pd.DataFrame | str | os.PathLike[str] | None = None,
     layer: str | None = None,

@@ -1,0 +1,30 @@
+"""The options of `read_counts`, each named as its keyword."""
+
+from __future__ import annotations
+
+from click import option
+
+from countfit.io.options import STRANDS
+
+from .options import decimal, one_of, sheet, together
+
+reading_options = together(
+    option("--samples-in", type=one_of("rows", "columns"), help="[default: as the ids imply]"),
+    option("--layer", metavar="NAME", help="The AnnData layer with the counts."),
+    option("--round-counts", is_flag=True, help="Round estimated counts."),
+    sheet,
+    option("--metadata-sheet", metavar="NAME", help="The worksheet with the metadata."),
+    option("--label", metavar="NAME", help="Which table of a mothur .shared file."),
+    option("--strand", type=one_of(*STRANDS), help="Which of STAR's columns."),
+    option("--header/--no-header", default=None, help="Whether a first row of numbers has ids."),
+    decimal,
+    option("--id-column", metavar="NAME", help="The column that names the rows, or 'none'."),
+    option(
+        "--annotation-columns",
+        metavar="NAME",
+        multiple=True,
+        help="A numeric column that is not a sample. May be repeated.",
+    ),
+    option("--drop-unmatched", is_flag=True, help="Leave out samples that the metadata lacks."),
+    option("--match-near-ids", is_flag=True, help="Join ids that differ only in spelling."),
+)
