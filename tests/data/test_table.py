@@ -163,3 +163,11 @@ def test_numbers_as_ids_join_as_text():
 def test_refusals(data, options, message):
     with pytest.raises(InputError, match=message):
         as_table(data, **options)
+
+
+def test_a_table_takes_other_counts_and_keeps_its_labels():
+    table = CountTable([[1, 2], [3, 4]], ["a", "b"], ["x", "y"])
+    other = table.with_counts(table.counts * 2)
+    assert other.to_frame().to_dict("list") == {"x": [2, 6], "y": [4, 8]}
+    assert list(other.feature_ids) == ["a", "b"]
+    assert table.counts.sum() == 10

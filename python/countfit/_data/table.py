@@ -120,6 +120,16 @@ class CountTable:
                 table.size_factors = self.size_factors[columns]
         return table
 
+    def with_counts(self, counts: np.ndarray) -> "CountTable":
+        """The same table with other counts, which are not checked.
+
+        They must have this table's shape, and the form that the attribute ``counts`` has.
+        """
+        table = copy.copy(self)
+        table.notices = list(self.notices)
+        table.counts = counts
+        return table
+
     def to_frame(self) -> pd.DataFrame:
         """The counts as a DataFrame with features in rows; a sparse one if they are sparse."""
         if is_sparse(self.counts):
