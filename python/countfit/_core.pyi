@@ -1,54 +1,51 @@
+"""The Rust core. Records go in as objects with these fields, and come out as dicts."""
+
 from typing import Any
 
 import numpy as np
 
-from countfit._base.runner import Work
-from countfit._design.layout import Layout
+from ._base.runner import Work
+from ._base.types import Counts
+from ._design.layout import Layout
+from ._fit_tests.regression.analysis import Request
+from ._fit_tests.smooth import Budget
+from ._model.dispersion.models import BuiltIn, Fitted
+from ._model.genewise import Models
+from ._model.residuals import Block
 
 __version__: str
 INSTRUCTION_SET: str
 MAX_NBP_POWER: float
 MAX_THREADS: int
 
-# Rates (features × cells), dispersions (by feature, or like the rates), keys of random streams.
-_Models = tuple[np.ndarray, np.ndarray, np.ndarray]
-
 def fit_features(
-    counts: Any, layout: Layout, phi: np.ndarray | None, adjusted: bool, errors: bool, work: Work
+    counts: Counts, layout: Layout, phi: np.ndarray | None, adjusted: bool, errors: bool, work: Work
 ) -> dict[str, np.ndarray]: ...
-def draw_table(layout: Layout, models: _Models, seed: int, sparse: bool, work: Work) -> Any: ...
+def draw_table(layout: Layout, models: Models, seed: int, sparse: bool, work: Work) -> Any: ...
 def smooth_components(
-    counts: Any, layout: Layout, models: _Models, order: int, work: Work
+    counts: Counts, layout: Layout, models: Models, order: int, work: Work
 ) -> np.ndarray: ...
 def smooth_bootstrap(
     layout: Layout,
-    models: _Models,
+    models: Models,
     order: int,
     observed: np.ndarray,
-    plan: tuple[int, int | None, int],
+    budget: Budget,
+    seed: int,
     work: Work,
-) -> np.ndarray: ...
-def fit_zero_inflated(counts: Any, layout: Layout, work: Work) -> np.ndarray: ...
+) -> dict[str, np.ndarray]: ...
+def fit_zero_inflated(counts: Counts, layout: Layout, work: Work) -> dict[str, np.ndarray]: ...
 def estimate_dispersions(
-    counts: Any, layout: Layout, model: Any, for_control: bool, work: Work
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[float]]: ...
+    counts: Counts, layout: Layout, model: BuiltIn, for_control: bool, work: Work
+) -> dict[str, Any]: ...
 def dispersion_profiles(
-    counts: Any, layout: Layout, grid: np.ndarray, work: Work
+    counts: Counts, layout: Layout, grid: np.ndarray, work: Work
 ) -> np.ndarray: ...
 def resample_dispersions(
-    layout: Layout,
-    fitted: tuple[Any, _Models, list[float]],
-    by_cell: bool,
-    streams: tuple[int, int, int],
-    work: Work,
-) -> tuple[np.ndarray, int]: ...
-def regression_fit(
-    counts: np.ndarray, layout: Layout, request: tuple[str, bool, bool]
+    layout: Layout, fitted: Fitted, by_pattern: bool, seed: int, block: Block, work: Work
 ) -> dict[str, Any]: ...
+def regression_fit(counts: Counts, layout: Layout, request: Request) -> dict[str, Any]: ...
 def regression_resample(
-    layout: Layout,
-    models: _Models,
-    request: tuple[str, bool, bool],
-    plan: tuple[int, int, int],
-    work: Work,
-) -> tuple[np.ndarray, int]: ...
+    layout: Layout, models: Models, request: Request, seed: int, block: Block, work: Work
+) -> dict[str, Any]: ...
+def __getattr__(name: str) -> Any: ...

@@ -28,8 +28,8 @@ def test_one_way(metadata):
     assert design.matrix.tolist() == [[1, c == "b"] for c in metadata["condition"]]
     assert design.columns == ("Intercept", "condition[T.b]")
     assert design.terms == {"Intercept": [0], "condition": [1]}
-    assert design.cells.tolist() == [0, 0, 1, 1, 0, 0, 1, 1]
-    assert (design.n_cells, design.one_way, list(design.variables)) == (2, True, ["condition"])
+    assert design.patterns.tolist() == [0, 0, 1, 1, 0, 0, 1, 1]
+    assert (design.n_patterns, design.one_way, list(design.variables)) == (2, True, ["condition"])
 
 
 @pytest.mark.parametrize(
@@ -144,6 +144,6 @@ def test_matrices(metadata):
 def test_with_column(metadata):
     design = build_design("~ condition", metadata)
     wider = design.with_column("mock", [0, 1] * 4)
-    assert (wider.terms["mock"], wider.n_cells, wider.one_way) == ([2], 4, False)
+    assert (wider.terms["mock"], wider.n_patterns, wider.one_way) == ([2], 4, False)
     with pytest.raises(InputError, match=r"confounded.*'mock'"):
         design.with_column("mock", design.matrix[:, 1])

@@ -10,13 +10,14 @@ import pytest
 from countfit import _core
 from countfit._base.runner import Work
 from countfit._design.layout import Layout
+from countfit._model.genewise import Models
 
 ONE_SAMPLE = Layout(np.ones((1, 1)), np.zeros(1, np.int64), np.ones(1))
 
 
 def functions(y, mu, phi, order):
     y, mu, phi = np.broadcast_arrays(y, mu, phi)
-    models = (mu, phi, np.arange(len(y)))
+    models = Models(mu, phi, np.arange(len(y)))
     return _core.smooth_components(y[:, None], ONE_SAMPLE, models, order, Work())
 
 

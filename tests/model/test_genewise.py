@@ -19,12 +19,12 @@ WORK = Work()
 
 
 def layout_of(matrix, sizes):
-    rows, cells = np.unique(np.asarray(matrix, float), axis=0, return_inverse=True)
-    return Layout(rows, cells.ravel().astype(np.int64), np.asarray(sizes, float))
+    rows, patterns = np.unique(np.asarray(matrix, float), axis=0, return_inverse=True)
+    return Layout(rows, patterns.ravel().astype(np.int64), np.asarray(sizes, float))
 
 
 def means(fits, layout):
-    return fits.rates[:, layout.cells] * layout.sizes
+    return fits.rates[:, layout.patterns] * layout.sizes
 
 
 def exact_loglik(y, mu, phi):
@@ -128,7 +128,7 @@ def test_each_sample_is_drawn_at_its_own_mean_and_independently(scale):
     layout = layout_of([[1, i % 2] for i in range(200)], np.geomspace(0.2, 5, 200))
     rates = np.tile([scale, 3 * scale], (5000, 1))
     y = draw(rates, np.full(5000, 0.5), layout, 2, WORK, sparse=True).toarray()
-    mu = rates[0, layout.cells] * layout.sizes
+    mu = rates[0, layout.patterns] * layout.sizes
     z = (y.mean(axis=0) - mu) / np.sqrt((mu + 0.5 * mu**2) / len(y))
     assert stats.kstest(z, "norm").pvalue > 1e-3
     assert np.abs(np.corrcoef(y[:, -20:].T) - np.eye(20)).max() < 0.06

@@ -2,11 +2,39 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from .types import FilePath
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+SUMMARY, ARCHIVE, REPORT, MULTIQC = "summary.json", "result.zip", "report.html", "countfit_mqc.json"
+FEATURES, SAMPLES = "feature_results.tsv", "sample_results.tsv"
+
+
+@dataclass(frozen=True)
+class Views:
+    """What a result shows of itself, so that saving and the report need not know its type."""
+
+    features: pd.DataFrame | None = None
+    """A row for each feature."""
+    samples: pd.DataFrame | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """Further tables by file name. The name of the index heads the first column."""
+    headline: dict[str, object] = field(default_factory=dict)
+    """The figures at the top of ``summary.json``."""
+    bulky: tuple[str, ...] = ()
+    """The fields that grow with the table, which ``summary.json`` leaves out."""
+    plots: tuple[str, ...] = ()
+    """The functions of `countfit.plot` that its page shows."""
+    page: str = "result"
+    """The template of its page."""
+    files: tuple[str, ...] = ()
+    """Which of `REPORT` and `MULTIQC` are saved with it."""
 
 
 class Output(Protocol):
@@ -15,7 +43,7 @@ class Output(Protocol):
     def save(self, result: Result, folder: FilePath) -> Path: ...
     def page(self, result: Result, path: FilePath | None) -> str: ...
     def notebook_view(self, result: Result) -> str: ...
-    def annotate(self, adata: Any, result: Result, key: str) -> None: ...
+    def annotate(self, adata: AnnData, result: Result, key: str) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -34,6 +62,9 @@ class Result:
         """The result in a few lines of plain text."""
         raise NotImplementedError
 
+    def _views(self) -> Views:
+        return Views()
+
     def save(self, folder: FilePath) -> Path:
         """Writes the tables, ``summary.json`` and all that `countfit.load` needs to `folder`.
 
@@ -46,7 +77,7 @@ class Result:
         """The result as one web page that works offline, which is written to `path` if given."""
         return self._output.page(self, path)
 
-    def to_anndata(self, adata: Any, key: str = "countfit") -> None:
+    def to_anndata(self, adata: AnnData, key: str = "countfit") -> None:
         """Adds the columns ``<key>_pvalue`` and so on to ``adata.var``, joined by id.
 
         The table's figures go to ``adata.uns[key]``, and those of a check's samples to ``.obs``.
@@ -63,3 +94,8 @@ class Result:
 def format_pvalue(pvalue: float) -> str:
     """A p-value to two digits, without claiming more than an approximation can give."""
     return "< 1e-15" if pvalue < 1e-15 else f"{pvalue:.2g}"
+
+
+def p_equals(pvalue: float) -> str:
+    text = format_pvalue(pvalue)
+    return f"p {text}" if text.startswith("<") else f"p = {text}"

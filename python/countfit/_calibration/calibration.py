@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 from countfit._design.study import Study
 
 from .aggregate import NullFraction, fisher_combine, null_fraction
+from .control import control_tables, copies_needed
 from .strata import stratify
 
 # Below the control's 50th smallest value its distribution is too noisy to follow, and is a line.
@@ -23,27 +25,72 @@ INTERVAL_Z = 2.5
 # Where the p-values' histogram slopes throughout, chance decides the cut-off and so the estimate.
 # Each cut-off gives a lower bound, so the interval reaches up to the estimates at these too.
 OTHER_CUTOFFS = (0.5, 0.8)
+# A control feature tells less than one drawn from the truth would, because its parameters are
+# estimates. At full worth, one NB table in nine of 2,000 features × 12 samples is rejected at 5%.
+CONTROL_WORTH = 0.4
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
+
+
+class Scores(NamedTuple):
+    """What a test found for the features that it tested, in a table or in a control."""
+
+    raw: np.ndarray
+    """The p-values of the papers' recipe."""
+    continuous: np.ndarray
+    """The same with ties broken at random."""
+    traits: np.ndarray
+    """Features × traits, such as dispersion and reads, on which their distribution may depend."""
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The tie-broken p-values of control features, as a yardstick."""
+    """The scores of control features, as a yardstick. Without any, p-values stay raw."""
 
-    control: np.ndarray
-    traits: np.ndarray | None = None
-    """Features × traits, such as dispersion and mean, on which the distribution may depend."""
+    control: Scores | None = None
+    worth: float = CONTROL_WORTH
 
-    def __call__(self, pvalues: np.ndarray, traits: np.ndarray | None = None) -> np.ndarray:
+    @classmethod
+    def of(cls, parts: Iterable[Scores], worth: float = CONTROL_WORTH) -> Calibration:
+        found = [part for part in parts if len(part.raw)]
+        return (
+            cls(Scores(*map(np.concatenate, zip(*found, strict=True))), worth) if found else cls()
+        )
+
+    @property
+    def n_control(self) -> int:
+        return 0 if self.control is None else len(self.control.raw)
+
+    @property
+    def n_effective(self) -> float | None:
+        """As many features drawn from the truth as would tell as much."""
+        return self.worth * self.n_control or None
+
+    def __call__(self, scores: Scores) -> np.ndarray:
         """The place of each tie-broken p-value among those of control features with like traits."""
-        if self.traits is None or traits is None:
-            return place_among(pvalues, self.control)
-        theirs, ours = stratify(self.traits, traits, STRATUM)
-        places = np.empty_like(pvalues)
+        if self.control is None:
+            return scores.raw
+        theirs, ours = stratify(self.control.traits, scores.traits, STRATUM)
+        places = np.empty_like(scores.continuous)
         for stratum in np.unique(ours):
-            rows = ours == stratum
-            places[rows] = place_among(pvalues[rows], self.control[theirs == stratum])
+            rows, control = ours == stratum, self.control.continuous[theirs == stratum]
+            places[rows] = place_among(scores.continuous[rows], control)
         return places
+
+
+def calibrate(
+    study: Study,
+    n_tested: int,
+    score: Callable[[list[Study]], Iterable[Scores]],
+    *,
+    simulate: Callable[[Study, int], list[Study]] = control_tables,
+    worth: float = CONTROL_WORTH,
+    least_copies: int = 1,
+) -> Calibration:
+    """The one way to a calibration: `simulate` enough control tables, and `score` them."""
+    if not (study.calibrate and n_tested):
+        return Calibration()
+    copies = max(copies_needed(study, n_tested), least_copies)
+    return Calibration.of(score(simulate(study, copies)), worth)
 
 
 def place_among(pvalues: np.ndarray, control: np.ndarray) -> np.ndarray:
@@ -55,14 +102,15 @@ def place_among(pvalues: np.ndarray, control: np.ndarray) -> np.ndarray:
 
 
 def conclude(
-    study: Study, features: pd.DataFrame, pvalues: np.ndarray, n_control: float
+    study: Study, features: pd.DataFrame, scores: Scores, calibration: Calibration, **details: Any
 ) -> dict[str, Any]:
-    """The fields of a `TableTest` but `test`, `settings` and `details`.
+    """The fields of a `TableTest` but `test` and `settings`.
 
-    `features` is `study.feature_frame()` with the test's columns added, and `pvalues` are those of
-    its rows with status ``ok``: calibrated against `n_control` control features, or else raw.
+    `features` is `study.feature_frame()` with the test's columns added, and `scores` are those of
+    its rows with status ``ok``.
     """
-    null, fisher = null_fraction(pvalues), fisher_combine(pvalues, n_control=n_control or None)
+    pvalues, n_control = calibration(scores), calibration.n_effective
+    null, fisher = null_fraction(pvalues), fisher_combine(pvalues, n_control=n_control)
     tested = (features["status"] == "ok").to_numpy()
     final = np.full((2, len(features)), np.nan)
     final[:, tested] = pvalues, null.qvalues
@@ -73,7 +121,8 @@ def conclude(
         "pvalue": fisher.pvalue,
         "fisher_z": fisher.z,
         "fraction_misfit": 1 - null.pi0,
-        "fraction_misfit_interval": misfit_interval(null, pvalues, n_control),
+        "fraction_misfit_interval": misfit_interval(null, pvalues, n_control or 0),
+        "details": {"control_features": calibration.n_control, **details},
     }
 
 

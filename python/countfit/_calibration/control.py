@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._data.size_factors import METHODS, estimate
-from countfit._data.table import CountTable
 from countfit._data.values import is_sparse
 from countfit._design.layout import Layout
 from countfit._design.study import Study, map_features
@@ -22,9 +20,7 @@ FEWEST_CONTROL_FEATURES = 2000
 MOST_SIMULATED_FEATURES = 200_000
 # Enough for a table of a few features, whose smallest p-values are scaled and not counted.
 MOST_COPIES = 200
-# A control feature tells less than one drawn from the truth would, because its parameters are
-# estimates. At full worth, one NB table in nine of 2,000 features × 12 samples is rejected at 5%.
-CONTROL_WORTH = 0.4
+MOST_REDRAWS = 30
 
 
 def copies_needed(study: Study, n_tested: int) -> int:
@@ -55,28 +51,45 @@ def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -
     ]
 
 
-def as_control(study: Study, counts: Any, seed: int) -> Study:
+def control_at(
+    study: Study, layout: Layout, rates: np.ndarray, phi: np.ndarray, seed: int
+) -> Study:
+    """A control with given parameters, for a study of features that have all passed the filter.
+
+    So its own features are drawn again until they pass too.
+    """
+    counts, least = np.zeros(study.table.shape, dtype=np.int64), max(study.min_total, 1)
+    short = np.arange(len(counts))
+    for attempt in range(MOST_REDRAWS):
+        keys = attempt * len(counts) + short
+        counts[short] = draw(rates[short], phi[short], layout, seed, Work(), keys=keys)
+        if not len(short := short[counts[short].sum(axis=1) < least]):
+            break
+    return as_control(study, counts, seed)
+
+
+def as_control(study: Study, counts: Counts, seed: int) -> Study:
     """`study` with simulated `counts` in place of its own, and size factors found the same way.
 
     Estimated size factors absorb some of each sample's noise, and must do so in a control too.
     """
     table, method = study.table, study.size_factor_method
     return study.replace(
-        table=CountTable(counts, table.feature_ids, table.sample_ids),
+        table=table.with_counts(counts),
         size_factors=estimate(counts, method) if method in METHODS else study.size_factors,
         seed=seed,
     )
 
 
 def _simulate(
-    counts: Any,
+    counts: Counts,
     layout: Layout,
     keys: np.ndarray,
     seed: int,
     seeds: list[int],
     choices: np.ndarray,
     work: Work,
-) -> list[Any]:
+) -> list[Counts]:
     estimates = Estimates.of(counts, layout, work)
     tables = []
     for own, choice in zip(seeds, choices, strict=True):

@@ -10,11 +10,11 @@ like the data's own (Richardson-Lucy deconvolution).
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._data.values import detected, is_sparse
 from countfit._design.layout import Layout
 from countfit._model.genewise import draw, fit_features
@@ -39,27 +39,27 @@ class Estimates:
     phi: np.ndarray
     reads: np.ndarray
     detected: np.ndarray
-    pattern: np.ndarray
+    shape: np.ndarray
     """The centred log rates, with those of separated zeros raised to something finite."""
 
     @classmethod
-    def of(cls, counts: Any, layout: Layout, work: Work) -> Estimates:
+    def of(cls, counts: Counts, layout: Layout, work: Work) -> Estimates:
         fits = fit_features(counts, layout, work)
         rates, phi = np.nan_to_num(fits.rates, posinf=0), np.nan_to_num(fits.phi)
         reads = np.asarray(counts.sum(axis=1, dtype=float))
         depths = np.maximum(_depths(layout), 1e-300)
         least = np.minimum(0.05 * np.maximum(reads, 1)[:, None] / depths.sum(), 0.3 / depths)
-        pattern = np.log(np.maximum(rates, least))
+        shape = np.log(np.maximum(rates, least))
         if len(layout.rows) > layout.rows.shape[1]:
             span = np.linalg.qr(layout.rows)[0]
-            pattern = np.einsum("fj,cj->fc", np.einsum("fc,cj->fj", pattern, span), span)
-        pattern -= pattern.mean(axis=1, keepdims=True)
-        return cls(layout, rates, phi, reads, detected(counts), pattern)
+            shape = np.einsum("fj,cj->fc", np.einsum("fc,cj->fj", shape, span), span)
+        shape -= shape.mean(axis=1, keepdims=True)
+        return cls(layout, rates, phi, reads, detected(counts), shape)
 
     @property
     def traits(self) -> np.ndarray:
-        """Dispersion, reads, and how much the cells differ."""
-        return np.column_stack([self.phi, self.reads, self.pattern.std(axis=1).round(6)])
+        """Dispersion, reads, and how much the patterns differ."""
+        return np.column_stack([self.phi, self.reads, self.shape.std(axis=1).round(6)])
 
     @property
     def uncertain(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class Estimates:
         from scipy.special import chdtri, ndtri
 
         chances = np.random.default_rng(seed).random((keys.max(initial=0) + 1, CANDIDATES, 3))
-        for_phi, for_pattern, for_reads = chances[keys, which].T
+        for_phi, for_shape, for_reads = chances[keys, which].T
         n, columns = np.count_nonzero(self.layout.sizes), self.layout.rows.shape[1]
         mean, spare = np.maximum(self.reads, 1) / n, max(n - columns, 1)
         # φ + 1/μ is estimated like a variance. The wildest twentieth of its range is cut off.
@@ -81,14 +81,14 @@ class Estimates:
         chi2 = chdtri(df, np.maximum(0.95 * (which + for_phi) / CANDIDATES, 1e-9))
         phi = (self.phi + poisson) * n / spare * df / chi2 - poisson
         phi = np.clip(phi, 0, np.maximum(3 * self.phi, 100))
-        # Up to three standard errors of the differences between cells may be noise.
+        # Up to three standard errors of the differences between patterns may be noise.
         variance, spread = (phi + 1 / mean) / n, self.traits[:, 2]
         noise = 3 * np.sqrt((columns - 1) * variance) / np.maximum(spread, 1e-6)
-        kept = 1 - for_pattern * np.minimum(noise, 1)
+        kept = 1 - for_shape * np.minimum(noise, 1)
         variance = np.minimum(variance, 1)
         shift = ndtri(np.clip(for_reads, 1e-3, 1 - 1e-3)) * np.sqrt(variance) + variance / 2
         reads = self.reads * np.exp(shift)
-        rates = np.exp(kept[:, None] * self.pattern)
+        rates = np.exp(kept[:, None] * self.shape)
         rates *= (reads / (rates * _depths(self.layout)).sum(axis=1))[:, None]
         varied = self.uncertain
         return (
@@ -99,7 +99,7 @@ class Estimates:
 
 
 def try_candidates(
-    counts: Any, layout: Layout, keys: np.ndarray, seed: int, work: Work
+    counts: Counts, layout: Layout, keys: np.ndarray, seed: int, work: Work
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For the uncertain features: their keys and traits, and for each candidate its own traits and
     those estimated from one simulation of it (features × candidates × traits)."""
@@ -136,4 +136,4 @@ def weigh_candidates(
 
 
 def _depths(layout: Layout) -> np.ndarray:
-    return np.bincount(layout.cells, layout.sizes, len(layout.rows))
+    return np.bincount(layout.patterns, layout.sizes, len(layout.rows))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from countfit._base.result import Result, format_pvalue
+from countfit._base.result import Result, Views, format_pvalue
+
+# Hawinkel et al.'s definition of a poorly fit feature.
+POORLY_FIT_Q = 0.1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -34,6 +36,18 @@ class TableTest(Result):
     def n_tested(self) -> int:
         return int((self.features["status"] == "ok").sum())
 
+    @property
+    def poorly_fit(self) -> pd.Series:
+        """Whether each feature can be singled out as fitting poorly: at q < 0.1."""
+        return self.features["qvalue"] < POORLY_FIT_Q
+
+    def _views(self) -> Views:
+        names = ("pvalue", "fraction_misfit", "fraction_misfit_interval")
+        headline = {name: getattr(self, name) for name in names}
+        return Views(
+            self.features, headline=headline, bulky=("features",), plots=("histogram", "qq")
+        )
+
     def summary(self) -> str:
         status = self.features["status"]
         model = f" ({self.settings['dispersion']})" if "dispersion" in self.settings else ""
@@ -46,7 +60,7 @@ class TableTest(Result):
             lines += [
                 f"  poorly fit: {self.fraction_misfit:.1%} (95% interval {low:.1%} to {high:.1%})",
                 f"  p-value of the table: {format_pvalue(self.pvalue)}",
-                f"  features at q < 0.1: {np.sum(self.features['qvalue'] < 0.1):,}",
+                f"  features at q < {POORLY_FIT_Q}: {self.poorly_fit.sum():,}",
             ]
         reasons = status[status != "ok"].value_counts()
         if len(reasons):

@@ -10,11 +10,12 @@ import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.result import p_equals
 from countfit._design.study import Study
 from countfit._differential.rank import depth_notice, plan_test
 
 from .findings import TEST_LABELS
-from .verdict import MEASURES, NB_TESTS, Evidence, Measure, p_equals
+from .verdict import MEASURES, NB_TESTS, Evidence, Measure
 
 # A rank test is of use if Benjamini-Hochberg at 5% would find perfectly separated features that
 # are this share of the table. That takes eight against eight.

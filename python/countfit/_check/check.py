@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from countfit._base.types import DesignLike
 from countfit._calibration.table_test import TableTest
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import affordable, residual_df
@@ -15,6 +16,7 @@ from countfit._fit_tests.dispersion.compare import compare_dispersions
 from countfit._fit_tests.dispersion.results import DispersionComparison
 from countfit._fit_tests.smooth import smooth_test
 from countfit._fit_tests.zeros import zero_inflation_test
+from countfit.io import TableLike
 
 from . import misfit, mock
 from .advice import Advice
@@ -29,8 +31,8 @@ _DISPERSION_COUNTS, _DISPERSION_DRAWS = 100_000, 4000
 
 
 def check(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     n_shuffles: int | None = None,
     max_dispersion: float | None = None,
@@ -62,7 +64,7 @@ def check(
     if flagged.any():
         samples.attrs.update(misfit_with_and_without(study, flagged, smooth))
     zeros = zero_inflation_test(study, smooth=smooth)
-    poorly_fit = np.flatnonzero(smooth.features["qvalue"] < mock.POORLY_FIT_Q)
+    poorly_fit = np.flatnonzero(smooth.poorly_fit)
     features = smooth.features.assign(
         zero_share=misfit.zero_shares(study),
         direction=misfit.directions(study, poorly_fit),
@@ -115,7 +117,7 @@ def check(
 def _with_mocks(study: Study, evidence: Evidence, rounds: tuple[int, ...]) -> Evidence:
     """Goes on to more shuffles while the verdict hangs on an excess that may be chance."""
     chosen = mock.choose_features(study)
-    groups = mock.groups_of(evidence.smooth.features.iloc[chosen])
+    groups = mock.groups_of(evidence.smooth).iloc[chosen]
     for n_shuffles in rounds:
         evidence = replace(evidence, mock=mock.compare(study, chosen, groups, n_shuffles))
         if evidence.harmed_tests or not (evidence.doubtful_tests and evidence.enough_samples):

@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from countfit._base.result import Result
+from countfit._base.result import MULTIQC, REPORT, Result, Views
 from countfit._calibration.table_test import TableTest
 from countfit._fit_tests.dispersion.results import DispersionComparison
 
 Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
 
+MOCK_RESULTS = "mock_results.tsv"
 TEST_LABELS = {
     "wald": "NB Wald",
     "edger": "edgeR-style",
@@ -46,6 +47,14 @@ class MockComparison(Result):
     pvalues: dict[str, pd.DataFrame] = field(default_factory=dict)
     """With ``keep_pvalues``: for each test, the real table's p-values (features × shuffles)."""
 
+    def _views(self) -> Views:
+        return Views(
+            self.groups.to_frame(),
+            tables={MOCK_RESULTS: self.rates.set_index("test")},
+            bulky=("by_shuffle", "shuffles", "groups", "pvalues"),
+            plots=("mock",),
+        )
+
     def summary(self) -> str:
         shares = self.rates.pivot(index="test", columns="group", values="below_0.01")
         shares = shares.loc[self.rates["test"].unique(), self.rates["group"].unique()]
@@ -69,6 +78,9 @@ class WorstFeatures(Result):
     """The fitted dispersion of each feature."""
     groups: list[str] | None
     """The group of each sample, where the design has a few."""
+
+    def _views(self) -> Views:
+        return Views(self.phi.to_frame(), bulky=("groups",))
 
     def summary(self) -> str:
         return f"Counts and fitted means of the {len(self.counts)} features that fit worst"
@@ -119,6 +131,16 @@ class CheckReport(Result):
     features: pd.DataFrame
     """The smooth test's features, with ``zero_share``, ``direction`` (of the poorly fit ones),
     ``zero_inflation_pvalue`` and ``zero_inflation_qvalue``."""
+
+    def _views(self) -> Views:
+        return Views(
+            self.features,
+            self.samples,
+            headline={"verdict": self.verdict, **self.smooth._views().headline},
+            bulky=("features", "samples", "worst"),
+            page="check",
+            files=(REPORT, MULTIQC),
+        )
 
     def summary(self) -> str:
         def item(text: str) -> str:

@@ -8,9 +8,9 @@ import pandas as pd
 from countfit._data.values import dense
 from countfit._design.study import Study
 from countfit._model.genewise import fit_features
+from countfit._model.residuals import at_least, chance_of_zero, pearson, position
 
 from .findings import WorstFeatures
-from .samples import finite_size
 
 DIRECTIONS = {
     "high_tail": "a few counts far above the rest",
@@ -86,7 +86,7 @@ def worst_features(study: Study, features: pd.DataFrame) -> WorstFeatures:
     nothing = np.empty((0, len(samples)))
     y, mu, phi = _fitted(study, rows) if len(rows) else (nothing, nothing, np.empty(0))
     variables = study.design.variables.astype(str)
-    grouped = 1 < study.design.n_cells <= _MOST_GROUPS and len(variables.columns)
+    grouped = 1 < study.design.n_patterns <= _MOST_GROUPS and len(variables.columns)
     return WorstFeatures(
         settings=study.settings(),
         counts=pd.DataFrame(y, names, samples),
@@ -99,24 +99,21 @@ def worst_features(study: Study, features: pd.DataFrame) -> WorstFeatures:
 def _fitted(study: Study, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     counts, layout = study.table.counts[rows], study.layout
     fit = fit_features(counts, layout, study.runner.work)
-    return dense(counts), fit.rates[:, layout.cells] * layout.sizes, fit.phi
+    return dense(counts), layout.means(fit.rates), fit.phi
 
 
 def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
     """Names the most surprising of the departures, if any is surprising."""
-    from scipy.special import betainc, chdtr, ndtr
+    from scipy.special import chdtr, ndtr
 
-    r = finite_size(mu, phi)
-    zero = np.exp(-r * np.log1p(mu / r))
+    zero = chance_of_zero(mu, phi[:, None])
     expected, observed = zero.sum(axis=1), (y == 0).sum(axis=1)
     spread = np.sqrt(np.maximum((zero * (1 - zero)).sum(axis=1), 1e-12))
     z = (observed - expected) / spread
     seen = (y > 0) & (mu > 0)
-    size, count = r[seen], y[seen].astype(float)
-    high, low = np.ones((2, *y.shape))
-    high[seen] = betainc(count, size, mu[seen] / (size + mu[seen]))
-    low[seen] = betainc(size, count + 1, size / (size + mu[seen]))
-    n, pearson = y.shape[1], (np.square(y - mu) / np.maximum(mu, 1e-9)).sum(axis=1)
+    high = np.where(seen, at_least(np.maximum(y, 1), mu, phi[:, None]), 1)
+    low = np.where(seen, np.add(*position(y, mu, phi[:, None])), 1)
+    n, poisson = y.shape[1], np.square(pearson(y, mu, 0)).sum(axis=1)
     # Fitted tails bend towards an outlier, so none of these is as small as it would be otherwise.
     surprise = np.column_stack(
         [
@@ -124,7 +121,7 @@ def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
             1 - (1 - low.min(axis=1)) ** n,
             np.where(observed > np.count_nonzero(mu == 0, axis=1), ndtr(-z), 1),
             ndtr(z + 0.5 / spread),  # no zeros is no surprise where half a zero is expected
-            np.where(phi == 0, chdtr(np.maximum((mu > 0).sum(axis=1) - 1, 1), pearson), 1),
+            np.where(phi == 0, chdtr(np.maximum((mu > 0).sum(axis=1) - 1, 1), poisson), 1),
             np.full(len(y), 0.25),
         ]
     )

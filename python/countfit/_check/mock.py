@@ -13,8 +13,10 @@ import pandas as pd
 from countfit._base import ids
 from countfit._base.errors import InputError
 from countfit._base.runner import Work
+from countfit._base.types import DesignLike
 from countfit._calibration.aggregate import benjamini_hochberg
 from countfit._calibration.control import control_tables
+from countfit._calibration.table_test import TableTest
 from countfit._data.values import dense
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare, whole_number
@@ -22,14 +24,13 @@ from countfit._design.subsets import affordable, column_rank, part_of, residual_
 from countfit._differential.differential import TESTS, Shuffle
 from countfit._differential.rank import members
 from countfit._fit_tests.smooth import smooth_test
+from countfit.io import TableLike
 from countfit.limits import MAX_RESAMPLES
 
 from .findings import TEST_LABELS, MockComparison
 
 Test = Callable[[Any, Shuffle, Work], np.ndarray]
 
-# Hawinkel et al.'s definition of a poorly fit feature.
-POORLY_FIT_Q = 0.1
 LEVELS = (0.1, 0.01)
 FALSE_DISCOVERY_RATE = 0.05
 # With 50 shuffles, 2,000 features put the share of p < 0.01 within 3% of itself, and 300 within 8%.
@@ -40,8 +41,8 @@ _MOST_REDRAWS = 100
 
 
 def mock_comparison(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     n_shuffles: int = 50,
     tests: Any = tuple(TESTS),
@@ -73,7 +74,7 @@ def mock_comparison(
         raise InputError(f"Mock comparisons are not possible: {reason}.")
     chosen = choose_features(study, n_features)
     part = part_of(study, chosen)
-    groups = groups_of(smooth_test(part, max_dispersion=max_dispersion).features)
+    groups = groups_of(smooth_test(part, max_dispersion=max_dispersion))
     return compare(study, chosen, groups, n_shuffles, labelled, keep_pvalues)
 
 
@@ -98,9 +99,10 @@ def choose_features(study: Study, n_features: int | str | None = "auto") -> np.n
     return some_features(study, "mock features", whole_number("n_features", n_features, 1))
 
 
-def groups_of(features: pd.DataFrame) -> pd.Series:
+def groups_of(smooth: TableTest) -> pd.Series:
     """Sorts the features of a smooth test."""
-    fit = np.where(features["qvalue"] < POORLY_FIT_Q, "poorly_fit", "well_fit")
+    features = smooth.features
+    fit = np.where(smooth.poorly_fit, "poorly_fit", "well_fit")
     return pd.Series(
         np.where(features["status"] == "ok", fit, "set_aside"), features.index, name="group"
     )
@@ -194,7 +196,7 @@ class _UsersTest:
         used = layout.sizes > 0
         samples = self.sample_ids[used]
         frame = pd.DataFrame(dense(counts)[:, used], feature_ids, samples)
-        design = pd.DataFrame(layout.rows[layout.cells[used]], samples, self.columns)
+        design = pd.DataFrame(layout.matrix[used], samples, self.columns)
         # DESeq2 goes astray on size factors far from 1.
         sizes = layout.sizes[used] / np.exp(np.log(layout.sizes[used]).mean())
         answer = self.function(frame, design, pd.Series(sizes, samples))
@@ -237,23 +239,25 @@ def _labelled(tests: Any, study: Study) -> dict[str, Test]:
 
 
 def _shuffles(study: Study, count: int) -> list[Shuffle]:
-    """Random factors that split each cell of the design evenly and are not confounded with it.
+    """Random factors that split each pattern of the design evenly and are not confounded with it.
 
-    Where most samples have a cell of their own (pairs, a continuous covariate), they split the
+    Where most samples have a pattern of their own (pairs, a continuous covariate), they split the
     whole table instead.
     """
     used = np.flatnonzero(study.size_factors > 0)
-    cells = [used[cell] for cell in members(study.design.cells[used])]
-    blocks = [cell for cell in cells if len(cell) > 1]
+    patterns = [used[pattern] for pattern in members(study.design.patterns[used])]
+    blocks = [pattern for pattern in patterns if len(pattern) > 1]
     if sum(map(len, blocks)) < 0.8 * len(used):
-        cells = blocks = [used]
+        patterns = blocks = [used]
     matrix = study.design.matrix[used]
     rank, shuffles = column_rank(matrix), []
     for index in range(count):
         rng = np.random.default_rng(study.seed_for("mock shuffle", index))
         labels = np.zeros(len(study.size_factors), dtype=np.int64)
         for _ in range(_MOST_REDRAWS):
-            order = np.concatenate([rng.permutation(cells[i]) for i in rng.permutation(len(cells))])
+            order = np.concatenate(
+                [rng.permutation(patterns[i]) for i in rng.permutation(len(patterns))]
+            )
             labels[order] = (np.arange(len(order)) + rng.integers(2)) % 2
             if column_rank(np.column_stack([matrix, labels[used]])) > rank:
                 break

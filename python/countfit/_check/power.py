@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from countfit._base.errors import InputError
+from countfit._base.types import DesignLike
 from countfit._data.table import CountTable
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import affordable, some_features
 from countfit._fit_tests.smooth import default_max_dispersion, smooth_test
 from countfit._model.genewise import fit_features
 from countfit._model.simulation import depart, draw_at
+from countfit.io import TableLike
 from countfit.limits import MAX_COUNT
 
 # The departures of `simulate`, each with its strength and that in words.
@@ -31,8 +33,8 @@ _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 400, 100, 50_000
 
 
 def power_analysis(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     max_dispersion: float | None = None,
     **options: Unpack[Options],
@@ -63,7 +65,7 @@ def estimate_power(
     layout, work = study.layout, study.runner.work
     fit = fit_features(study.table.counts[chosen], layout, work, method="apl")
     mu, rng = (
-        fit.rates[:, layout.cells] * layout.sizes,
+        layout.means(fit.rates),
         np.random.default_rng(study.seed_for("power")),
     )
     # Deep tables stay clear of the largest count that the sampler takes.

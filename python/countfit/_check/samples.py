@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.runner import Work
+from countfit._base.types import DesignLike
 from countfit._calibration.aggregate import null_fraction
 from countfit._calibration.table_test import TableTest
 from countfit._data.values import dense
@@ -19,6 +20,8 @@ from countfit._design.subsets import affordable, independent_columns, part_of, s
 from countfit._fit_tests.smooth import smooth_test
 from countfit._model.dispersion.models import resolve
 from countfit._model.genewise import draw
+from countfit._model.residuals import position
+from countfit.io import TableLike
 
 # Each tail: together they are the outer 1%.
 TAIL = 0.005
@@ -30,7 +33,9 @@ _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 5000, 1000, 1_000_000
 _CONTROL_FEATURES, _LEAST_CONTROLS, _MOST_CONTROLS = 8000, 2, 20
 
 
-def sample_fit(data: Any, design: Any = None, **options: Unpack[Options]) -> pd.DataFrame:
+def sample_fit(
+    data: TableLike | Study, design: DesignLike = None, **options: Unpack[Options]
+) -> pd.DataFrame:
     """How badly the NB fits each sample.
 
     Returns a row for each sample. ``extreme_share`` is the share of features whose randomised
@@ -116,28 +121,12 @@ def misfit_with_and_without(
     }
 
 
-def finite_size(mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
-    """1/φ for each count. The floor on φ is Poisson's variance to 0.01%, and keeps digits."""
-    floor = 1e-4 / np.maximum(mu.max(axis=1), 1)
-    return np.broadcast_to(1 / np.maximum(phi, floor)[:, None], mu.shape)
-
-
 def tail_chances(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The chances that each count's randomised quantile residual is in the low and the high tail.
 
     The residual is uniform between F(y − 1) and F(y), so no random number is needed.
     """
-    from scipy.special import betainc, betaln
-
-    r = finite_size(mu, phi)
-    log_zero = -r * np.log1p(mu / r)
-    below, mass = np.zeros(mu.shape), np.exp(log_zero)
-    seen = (y > 0) & (mu > 0)
-    count, size, mean = y[seen].astype(float), r[seen], mu[seen]
-    below[seen] = betainc(size, count, size / (size + mean))
-    mass[seen] = np.exp(
-        log_zero[seen] - count * np.log1p(size / mean) - np.log(count) - betaln(size, count)
-    )
+    below, mass = position(y, mu, phi[:, None])
     mass = np.maximum(mass, 1e-15)
     return np.clip((TAIL - below) / mass, 0, 1), np.clip((below + mass - 1 + TAIL) / mass, 0, 1)
 
@@ -147,7 +136,7 @@ def tail_counts(counts: Any, rates: np.ndarray, phi: np.ndarray, layout: Layout)
     totals, step = np.zeros((2, len(layout.sizes))), max(_COUNTS // len(layout.sizes), 1)
     for start in range(0, len(phi), step):
         rows = slice(start, start + step)
-        mu = rates[rows][:, layout.cells] * layout.sizes
+        mu = layout.means(rates[rows])
         totals += np.sum(tail_chances(dense(counts[rows]), mu, phi[rows]), axis=1)
     return totals
 

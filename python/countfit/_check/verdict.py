@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from countfit._base.result import format_pvalue
+from countfit._base.result import p_equals
 from countfit._calibration.table_test import TableTest
 
 from .findings import TEST_LABELS, MockComparison, Verdict
@@ -167,8 +167,3 @@ class Evidence:
             ),
         ]
         return pd.DataFrame(rows, columns=["question", "measured", "needed", "met"])
-
-
-def p_equals(pvalue: float) -> str:
-    text = format_pvalue(pvalue)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"

@@ -13,6 +13,7 @@ from countfit._base.errors import InputError
 from countfit._data.values import dense
 
 from .formula import evaluate
+from .layout import distinct_rows
 
 log = logging.getLogger("countfit")
 
@@ -33,18 +34,18 @@ class Design:
     """The positions of each term's columns."""
     variables: pd.DataFrame
     """The metadata columns in use, indexed by sample id."""
-    cells: np.ndarray
+    patterns: np.ndarray
     """Which distinct row of the matrix each sample has, numbered by first appearance."""
     notices: tuple[str, ...] = ()
 
     @property
-    def n_cells(self) -> int:
-        return int(self.cells.max()) + 1
+    def n_patterns(self) -> int:
+        return int(self.patterns.max()) + 1
 
     @property
     def one_way(self) -> bool:
-        """Whether every cell has a mean of its own."""
-        return self.n_cells == len(self.columns)
+        """Whether every pattern has a mean of its own."""
+        return self.n_patterns == len(self.columns)
 
     def with_column(self, name: str, values: Any) -> "Design":
         """This design with one more column, as a term of its own."""
@@ -57,7 +58,12 @@ class Design:
         terms = {**self.terms, name: [len(self.columns)]}
         matrix = _checked(np.hstack([self.matrix, column]), columns, self.variables.index)
         return replace(
-            self, matrix=matrix, columns=columns, formula=None, terms=terms, cells=_cells(matrix)
+            self,
+            matrix=matrix,
+            columns=columns,
+            formula=None,
+            terms=terms,
+            patterns=distinct_rows(matrix),
         )
 
     def __repr__(self) -> str:
@@ -92,7 +98,7 @@ def build_design(design: Any, table_metadata: pd.DataFrame) -> Design:
     matrix = _checked(matrix, columns, samples)
     for notice in notices:
         log.info("%s", notice)
-    return Design(matrix, columns, formula, terms, variables, _cells(matrix), tuple(notices))
+    return Design(matrix, columns, formula, terms, variables, distinct_rows(matrix), tuple(notices))
 
 
 def _given(design: Any, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -150,10 +156,4 @@ def _checked(matrix: np.ndarray, columns: tuple[str, ...], samples: pd.Index) ->
             f"The design is confounded: the columns {ids.listing(culprits, 12)} determine one "
             "another, so their effects cannot be told apart. Drop one of those terms."
         )
-    # Adding 0 copies the caller's matrix and turns -0.0, which would be a cell of its own, into 0.
-    return np.ascontiguousarray(matrix + 0.0)
-
-
-def _cells(matrix: np.ndarray) -> np.ndarray:
-    seen: dict[bytes, int] = {}
-    return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in matrix], dtype=np.int64)
+    return np.array(matrix, order="C")

@@ -70,6 +70,8 @@ class Study:
     design: Design
     size_factors: np.ndarray
     size_factor_method: str
+    size_factors_chosen: bool
+    """Whether the user chose them. If not, a tool's pipeline brings its own."""
     min_total: int
     n_resamples: int | None
     calibrate: bool
@@ -78,7 +80,7 @@ class Study:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.design, self.size_factors)
+        return Layout.of(self.design.matrix, self.size_factors)
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -167,6 +169,7 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
         design=built,
         size_factors=sizes,
         size_factor_method=method_name,
+        size_factors_chosen=not (isinstance(method, str) and method == "auto"),
         min_total=min_total,
         n_resamples=n_resamples,
         calibrate=bool(options.get("calibrate", True)),

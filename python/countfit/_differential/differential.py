@@ -37,9 +37,9 @@ class Shuffle:
     @cached_property
     def full(self) -> Layout:
         """The layout whose last column is the factor."""
-        pairs, cells = np.unique(2 * self.reduced.cells + self.labels, return_inverse=True)
+        pairs, patterns = np.unique(2 * self.reduced.patterns + self.labels, return_inverse=True)
         rows = np.column_stack([self.reduced.rows[pairs // 2], pairs % 2])
-        return Layout(np.ascontiguousarray(rows), cells.astype(np.int64), self.reduced.sizes)
+        return Layout(np.ascontiguousarray(rows), patterns.astype(np.int64), self.reduced.sizes)
 
 
 def wald(counts: Any, shuffle: Shuffle, work: Work) -> np.ndarray:
@@ -65,7 +65,7 @@ def deseq2(counts: Any, shuffle: Shuffle, work: Work) -> np.ndarray:
     fit = fit_features(counts, layout, work, phi=phi, errors=True)
     coef, error = fit.coef[:, -1].copy(), fit.se[:, -1].copy()
     used = layout.sizes > 0
-    mu = fit.rates[:, layout.cells[used]] * layout.sizes[used]
+    mu = layout.means(fit.rates)[:, used]
     low = np.flatnonzero(mu.min(axis=1) < _LEAST_MEAN)
     if len(low):
         observed = dense(counts[low])[:, used]
@@ -106,16 +106,16 @@ def _with_least_mean(
     """
     used = layout.sizes > 0
     # In an orthonormal basis the last coefficient is only rescaled, and its error with it.
-    x = np.linalg.qr(independent_columns(layout.rows[layout.cells[used]]))[0]
+    x = np.linalg.qr(independent_columns(layout.rows[layout.patterns[used]]))[0]
     offset = np.log(layout.sizes[used])
-    first, cells = np.unique(layout.cells[used], return_index=True, return_inverse=True)[1:]
-    rows, order = x[first], np.argsort(cells, kind="stable")
-    starts = np.searchsorted(cells[order], np.arange(len(rows)))
+    first, patterns = np.unique(layout.patterns[used], return_index=True, return_inverse=True)[1:]
+    rows, order = x[first], np.argsort(patterns, kind="stable")
+    starts = np.searchsorted(patterns[order], np.arange(len(rows)))
     beta = np.einsum("fn,np->fp", np.log(np.maximum(mu, _LEAST_MEAN)) - offset, x)
-    y, offset, cells = y[:, order].astype(float), offset[order], cells[order]
+    y, offset, patterns = y[:, order].astype(float), offset[order], patterns[order]
 
     def log_mean(beta: np.ndarray) -> np.ndarray:
-        return np.einsum("fp,cp->fc", beta, rows)[:, cells] + offset
+        return np.einsum("fp,cp->fc", beta, rows)[:, patterns] + offset
 
     def information(weights: np.ndarray) -> np.ndarray:
         return (rows.T * np.add.reduceat(weights, starts, axis=1)[:, None, :]) @ rows

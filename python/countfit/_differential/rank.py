@@ -12,11 +12,13 @@ import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
-from countfit._base.result import Result, format_pvalue
+from countfit._base.result import Result, Views, format_pvalue
 from countfit._base.runner import Work
+from countfit._base.types import DesignLike
 from countfit._calibration.aggregate import benjamini_hochberg
 from countfit._data.values import dense
 from countfit._design.study import Options, Study, prepare
+from countfit.io import TableLike
 
 from . import prentice
 
@@ -50,6 +52,9 @@ class RankTest(Result):
     """``exact``, ``permutation`` or ``asymptotic``."""
     smallest_pvalue: float
     """The p-value of a feature that separates the groups perfectly."""
+
+    def _views(self) -> Views:
+        return Views(self.features, bulky=("features",), plots=("histogram", "qq"))
 
     def summary(self) -> str:
         sizes = ", ".join(f"{name} {count}" for name, count in self.groups.items())
@@ -98,8 +103,8 @@ class Plan:
 
 
 def rank_test(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     term: str | None = None,
     method: str = "auto",

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from countfit._base.result import Result, format_pvalue
+from countfit._base.result import Result, Views, format_pvalue
+from countfit._model.residuals import Block, Resampled
 
 if TYPE_CHECKING:
     from countfit._base.runner import Runner, Work
@@ -29,10 +30,10 @@ FEWEST_PILOTS = 9
 FIRST_PILOT = 2**24
 # Statistics this close are tied: well above single precision and the fitter's tolerance.
 TIE = 1e-5
+ENVELOPE = "envelope.tsv"
 
-Resample = Callable[[int, int, "Work"], tuple[np.ndarray, int]]
-"""From (first, count, work): the ordered residuals of the resamples with those numbers, as
-resamples × responses × samples, and the number of fits that failed. It must pickle."""
+Resample = Callable[[Block, "Work"], Resampled]
+"""Simulates, fits and orders. It must pickle."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -47,6 +48,15 @@ class Envelope(Result):
     pvalue: float
     """Of the vertical-distance test, not calibrated."""
     pvalue_pearson: float
+
+    def _views(self) -> Views:
+        tables = {ENVELOPE: self.points.set_index("group")}
+        return Views(
+            tables=tables,
+            headline={"pvalue": self.pvalue},
+            bulky=("points",),
+            plots=("probability",),
+        )
 
     def summary(self) -> str:
         inside = self.points["residual"].between(self.points["lower"], self.points["upper"])
@@ -83,12 +93,12 @@ class ResidualTests:
 def ordering_groups(design: Design) -> np.ndarray:
     """The group within which each sample's residual is ordered.
 
-    These are the cells of a one-way layout with replicates. Any other design has one group.
+    These are the patterns of a one-way layout with replicates. Any other design has one group.
     """
-    replicates = np.bincount(design.cells)
+    replicates = np.bincount(design.patterns)
     if len(replicates) == design.matrix.shape[1] and replicates.min() > 1:
-        return np.ascontiguousarray(design.cells, dtype=np.int64)
-    return np.zeros(len(design.cells), dtype=np.int64)
+        return design.patterns
+    return np.zeros(len(design.patterns), dtype=np.int64)
 
 
 def residual_tests(
@@ -110,13 +120,13 @@ def residual_tests(
     # However large the table, a block has a resample for each thread.
     threads = runner.threads or (runner.executor is None and os.cpu_count()) or 1
 
-    def blocks(first: int, count: int) -> list[tuple[int, int]]:
+    def blocks(first: int, count: int) -> list[Block]:
         pieces = runner.split(count, max(VALUES_PER_BLOCK // observed.size, threads))
-        return [(first + int(piece[0]), len(piece)) for piece in pieces]
+        return [Block(first + int(piece[0]), len(piece)) for piece in pieces]
 
     pilots = runner.map(
         resample,
-        [(count, (first, count)) for first, count in blocks(FIRST_PILOT, n_pilots)],
+        [(block.count, (block,)) for block in blocks(FIRST_PILOT, n_pilots)],
         total=n_pilots,
         label=f"{label} (pilot)",
     )
@@ -127,7 +137,7 @@ def residual_tests(
     statistics = _statistics(observed.astype(medians.dtype), medians)
     tallies = runner.map(
         _tally,
-        [(n, (resample, first, n, medians, statistics)) for first, n in blocks(0, n_resamples)],
+        [(b.count, (resample, b, medians, statistics)) for b in blocks(0, n_resamples)],
         total=n_resamples,
         label=label,
     )
@@ -164,14 +174,13 @@ def _statistics(ordered: np.ndarray, medians: np.ndarray) -> np.ndarray:
 
 def _tally(
     resample: Resample,
-    first: int,
-    count: int,
+    block: Block,
     medians: np.ndarray,
     observed: np.ndarray,
     work: Work,
 ) -> tuple[np.ndarray, int]:
     """How many resamples of a block exceed the observed statistics, how many tie, and failures."""
-    ordered, failures = resample(first, count, work)
+    ordered, failures = resample(block, work)
     excess = _statistics(ordered, medians) - observed[:, None]
     # Rounding in the residuals moves a small distance by more than its own relative error.
     tolerance = TIE * (np.sqrt(observed * observed[1])[:, None] + TIE)

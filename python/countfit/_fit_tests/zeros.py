@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,21 @@ import pandas as pd
 from countfit import _core
 from countfit._base.errors import InputError
 from countfit._base.runner import Work
-from countfit._calibration.calibration import Calibration, conclude
-from countfit._calibration.control import CONTROL_WORTH, control_tables, copies_needed
-from countfit._calibration.table_test import TableTest
+from countfit._base.types import Counts, DesignLike
+from countfit._calibration.calibration import Scores, calibrate, conclude
+from countfit._calibration.table_test import POORLY_FIT_Q, TableTest
 from countfit._data.values import detected
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, map_features, prepare
+from countfit.io import TableLike
 
 from .smooth import smooth_test
 
-# Below this q-value a feature counts as poorly fit, or as zero-inflated.
-DISCOVERY_Q = 0.1
 # With few samples the statistic's null distribution depends much on the fit, which calls for more
 # strata. Control tables are cheap there, and hold this many samples between them.
 CONTROL_SAMPLES = 24
 # Keeps Fisher's statistic finite where χ² underflows.
 SMALLEST_PVALUE = 1e-300
-
-# The columns of the core's result.
-PHI, LOGLIK, LIVE, EXPECTED_ZEROS, ZINB_PHI, INFLATION, GAIN, CONVERGED = range(8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -58,8 +54,8 @@ class ZeroInflationTest(TableTest):
 
 
 def zero_inflation_test(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     smooth: TableTest | bool | None = None,
     **options: Unpack[Options],
@@ -78,27 +74,28 @@ def zero_inflation_test(
     study = prepare(data, design, options)
     poorly_fit = _poorly_fit(study, smooth)
     (found,) = _fit([study], "zero-inflation test")
-    (pvalues, traits), n_control = _tested(study, found), 0
-    if study.calibrate and len(pvalues):
-        copies = max(copies_needed(study, len(pvalues)), CONTROL_SAMPLES // len(study.size_factors))
-        controls = control_tables(study, copies)
-        fits = _fit(controls, "zero-inflation test of the control")
-        control = Calibration(*map(np.concatenate, zip(*map(_tested, controls, fits), strict=True)))
-        pvalues, n_control = control(pvalues, traits), len(control.control)
-    fields = conclude(study, _features(study, found), pvalues, CONTROL_WORTH * n_control)
+    scores = _scores(study, found)
+    calibration = calibrate(
+        study,
+        len(scores.raw),
+        lambda controls: map(
+            _scores, controls, _fit(controls, "zero-inflation test of the control")
+        ),
+        least_copies=CONTROL_SAMPLES // len(study.size_factors),
+    )
+    fields = conclude(study, _features(study, found), scores, calibration)
 
-    n_inflated = fields["fraction_misfit"] * len(pvalues) if len(pvalues) else 0
-    n_testable = np.count_nonzero(found[study.testable, CONVERGED] != 0)
+    n_inflated = fields["fraction_misfit"] * len(scores.raw) if len(scores.raw) else 0
+    n_testable = len(study.testable) - np.sum(found["converged"] == 0)
     n_poorly_fit = share_explained = None
     if poorly_fit is not None and (n_poorly_fit := int(poorly_fit.sum())):
-        inflated = (fields["features"]["qvalue"].to_numpy() < DISCOVERY_Q) & (found[:, GAIN] > 0)
+        inflated = (fields["features"]["qvalue"].to_numpy() < POORLY_FIT_Q) & (found["gain"] > 0)
         share_explained = float(inflated[poorly_fit].mean())
     settings = study.settings()
     del settings["n_resamples"]
     return ZeroInflationTest(
         test="zero_inflation",
         settings=settings,
-        details={"control_features": n_control},
         fraction_of_testable=float(n_inflated / n_testable) if n_testable else np.nan,
         n_poorly_fit=n_poorly_fit,
         share_explained=share_explained,
@@ -117,7 +114,7 @@ def _poorly_fit(study: Study, smooth: TableTest | bool | None) -> np.ndarray | N
     rows = smooth.features.index.get_indexer(study.table.feature_ids)
     if len(rows) != len(smooth.features) or (rows < 0).any():
         raise InputError("The smooth test has other features. Run both tests on the same table.")
-    return smooth.features["qvalue"].to_numpy()[rows] < DISCOVERY_Q
+    return smooth.poorly_fit.to_numpy()[rows]
 
 
 def _count_zeros(study: Study) -> np.ndarray:
@@ -131,53 +128,50 @@ def _with_zeros(study: Study) -> np.ndarray:
     return study.testable[np.argsort(n_zeros)[np.count_nonzero(n_zeros == 0) :]]
 
 
-def _fit(studies: list[Study], label: str) -> list[np.ndarray]:
+def _fit(studies: list[Study], label: str) -> list[pd.DataFrame]:
     """For each study, a row for every feature: NaN unless it has enough reads and a zero."""
     jobs = [(study, _with_zeros(study), ()) for study in studies]
-    results = []
-    for (study, features, _), pieces in zip(
-        jobs, map_features(_piece, jobs, label=label), strict=True
-    ):
-        results.append(np.full((study.table.shape[0], CONVERGED + 1), np.nan))
-        results[-1][features] = np.concatenate(pieces)
-    return results
+    everything = range(studies[0].table.shape[0])
+    return [
+        pd.concat(pieces).reindex(everything) for pieces in map_features(_piece, jobs, label=label)
+    ]
 
 
-def _piece(counts: Any, layout: Layout, _: np.ndarray, work: Work) -> np.ndarray:
+def _piece(counts: Counts, layout: Layout, positions: np.ndarray, work: Work) -> pd.DataFrame:
     found = _core.fit_zero_inflated(counts, layout, work)
-    found[found[:, CONVERGED] == 0, :CONVERGED] = np.nan
-    return found
+    converged = found.pop("converged")
+    figures = {name: np.where(converged, values, np.nan) for name, values in found.items()}
+    return pd.DataFrame({**figures, "converged": converged}, positions)
 
 
-def _raw(gain: np.ndarray) -> np.ndarray:
+def _raw(gain: pd.Series) -> np.ndarray:
     from scipy.special import erfc
 
     return np.where(gain == 0, 1, np.maximum(erfc(np.sqrt(gain)) / 2, SMALLEST_PVALUE))
 
 
-def _tested(study: Study, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The tested features' p-values, with the mass at a statistic of 0 spread from ½ to 1, and the
-    traits of their NB fits on which the size of that mass depends."""
+def _scores(study: Study, found: pd.DataFrame) -> Scores:
+    """The mass at a statistic of 0 is spread from ½ to 1, with or without a control. Its size
+    depends on the traits of the NB fit."""
     places = np.random.default_rng(study.seed_for("zero inflation")).uniform(0.5, 1, len(found))
-    pvalues = np.where(found[:, GAIN] == 0, places, _raw(found[:, GAIN]))
-    traits = np.column_stack(
-        [found[:, [EXPECTED_ZEROS, PHI]], study.totals, found[:, LIVE].round()]
-    )
-    tested = found[:, CONVERGED] == 1
-    return pvalues[tested], traits[tested]
+    tested = found["converged"] == 1
+    pvalues = np.where(found["gain"] == 0, places, _raw(found["gain"]))[tested]
+    traits = [found["expected_zeros"], found["phi"], study.totals, found["live"].round()]
+    return Scores(pvalues, pvalues, np.column_stack(traits)[tested])
 
 
-def _features(study: Study, found: np.ndarray) -> pd.DataFrame:
+def _features(study: Study, found: pd.DataFrame) -> pd.DataFrame:
     features, n_zeros = study.feature_frame(), _count_zeros(study)
-    features.loc[(features["status"] == "ok").to_numpy() & (n_zeros == 0), "status"] = "no_zeros"
-    features.loc[found[:, CONVERGED] == 0, "status"] = "failed"
+    found = found.set_axis(features.index)
+    features.loc[(features["status"] == "ok") & (n_zeros == 0), "status"] = "no_zeros"
+    features.loc[found["converged"] == 0, "status"] = "failed"
     return features.assign(
-        dispersion=found[:, PHI],
-        statistic=2 * found[:, GAIN],
-        pvalue_raw=_raw(found[:, GAIN]),
+        dispersion=found["phi"],
+        statistic=2 * found["gain"],
+        pvalue_raw=_raw(found["gain"]),
         n_zeros=n_zeros.astype(np.int64),
-        inflation=found[:, INFLATION],
-        dispersion_zinb=found[:, ZINB_PHI],
-        loglik_nb=found[:, LOGLIK],
-        loglik_zinb=found[:, LOGLIK] + found[:, GAIN],
+        inflation=found["inflation"],
+        dispersion_zinb=found["zinb_phi"],
+        loglik_nb=found["loglik"],
+        loglik_zinb=found["loglik"] + found["gain"],
     )

@@ -9,12 +9,17 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from countfit._base.result import Result
+from countfit._base.result import Result, Views
+from countfit._base.types import DesignLike
+from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimate, Estimator
 from countfit._model.dispersion.models import Genewise, require_features, resolve
+from countfit.io import TableLike
 
 from .genewise import FeatureFits, fit_features
+
+COEFFICIENTS = "coefficients.tsv"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -30,22 +35,30 @@ class Fit(Result):
     samples: pd.DataFrame
     """By sample: ``size_factor``, and ``cell``, its column of ``rates``."""
     rates: np.ndarray
-    """Fitted means at size factor 1, for each distinct row of the design: features × cells."""
+    """Fitted means at size factor 1, for each distinct row of the design: features × patterns."""
     dispersions: np.ndarray
-    """Features × 1, or features × cells where a feature's samples differ in dispersion."""
+    """Features × 1, or features × patterns where a feature's samples differ in dispersion."""
 
     @cached_property
     def mu(self) -> np.ndarray:
         """The fitted means: features × samples."""
-        cells, sizes = self.samples["cell"].to_numpy(), self.samples["size_factor"].to_numpy()
-        return self.rates[:, cells] * sizes
+        return self.layout.means(self.rates)
 
     @cached_property
     def phi(self) -> np.ndarray:
         """The dispersions: features × samples."""
-        if self.dispersions.shape[1] == 1:
-            return np.broadcast_to(self.dispersions, (len(self.features), len(self.samples)))
-        return self.dispersions[:, self.samples["cell"].to_numpy()]
+        shape = len(self.features), len(self.samples)
+        return np.broadcast_to(self.layout.by_sample(self.dispersions), shape)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Enough of one to take ``rates`` to means: a fit does not keep the design's rows."""
+        patterns, sizes = self.samples["cell"].to_numpy(), self.samples["size_factor"].to_numpy()
+        return Layout(np.empty((self.rates.shape[1], 0)), patterns, sizes)
+
+    def _views(self) -> Views:
+        tables = {COEFFICIENTS: self.coef.rename_axis("feature")}
+        return Views(self.features, tables=tables, bulky=("features", "coef", "samples"))
 
     def summary(self) -> str:
         fitted = self.features[self.features["status"] == "ok"]
@@ -60,8 +73,8 @@ class Fit(Result):
 
 
 def fit(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     dispersion: Any = "genewise",
     method: str | None = None,
@@ -101,7 +114,7 @@ def fit(
         coef=pd.DataFrame(spread(fits.coef), features.index, list(study.design.columns)),
         parameters=estimate.parameters,
         samples=pd.DataFrame(
-            {"size_factor": study.size_factors, "cell": estimate.layout.cells},
+            {"size_factor": study.size_factors, "cell": estimate.layout.patterns},
             study.table.sample_ids,
         ),
         rates=spread(estimate.rates),

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from countfit import _core
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._data.values import is_sparse
 from countfit._design.layout import Layout
 from countfit.limits import MAX_COUNT
+
+
+class Models(NamedTuple):
+    """NB distributions to draw from, with features in rows."""
+
+    rates: np.ndarray
+    """A column for each pattern."""
+    phi: np.ndarray
+    """By feature, or like the rates."""
+    keys: np.ndarray
+    """Of each feature's random stream."""
 
 
 @dataclass(frozen=True)
@@ -19,19 +31,19 @@ class FeatureFits:
     """Arrays with features in rows."""
 
     rates: np.ndarray
-    """A column for each cell: the means are ``rates[:, layout.cells] * layout.sizes``."""
+    """A column for each pattern: the means are ``layout.means(rates)``."""
     coef: np.ndarray
     """Where a rate is 0 they are infinite in truth, and here merely large."""
     se: np.ndarray
     """From the expected information. Empty unless asked for."""
     phi: np.ndarray
-    """The estimate; where the dispersion was held, its value in the first cell."""
+    """The estimate; where the dispersion was held, its value in the first pattern."""
     loglik: np.ndarray
     converged: np.ndarray
 
 
 def fit_features(
-    counts: Any,
+    counts: Counts,
     layout: Layout,
     work: Work,
     *,
@@ -39,7 +51,7 @@ def fit_features(
     method: str = "ml",
     errors: bool = False,
 ) -> FeatureFits:
-    """Fits dense or CSR counts. `phi` (by feature, or features × cells) holds the dispersion."""
+    """Fits dense or CSR counts. `phi` (by feature, or features × patterns) holds the dispersion."""
     return FeatureFits(**_core.fit_features(counts, layout, phi, method == "apl", errors, work))
 
 
@@ -52,9 +64,9 @@ def draw(
     *,
     keys: np.ndarray | None = None,
     sparse: bool = False,
-) -> Any:
+) -> Counts:
     """NB counts. Each row has the random stream of its key, which is its number by default."""
-    models = (rates, phi, np.arange(len(rates)) if keys is None else keys)
+    models = Models(rates, phi, np.arange(len(rates)) if keys is None else keys)
     drawn = _core.draw_table(layout, models, seed, sparse, work)
     # Only a feature with counts near the limit can be drawn past it.
     values = drawn[0] if sparse else drawn
@@ -71,7 +83,7 @@ def draw(
     return table
 
 
-def stack_rows(pieces: list[Any]) -> Any:
+def stack_rows(pieces: list[Counts]) -> Counts:
     """Dense or CSR pieces of a table, one below the other."""
     if not is_sparse(pieces[0]):
         return np.concatenate(pieces)

@@ -12,8 +12,11 @@ from click import option
 
 import countfit as cf
 from countfit._base import ids
-from countfit._base.result import Result
-from countfit._check.findings import TEST_LABELS
+from countfit._base.result import MULTIQC, REPORT, SAMPLES, Result
+from countfit._check.findings import MOCK_RESULTS, TEST_LABELS
+from countfit._fit_tests.dispersion.results import MODEL_RESULTS
+from countfit._fit_tests.envelope import ENVELOPE
+from countfit._model.fitting import COEFFICIENTS
 from countfit._output import saving
 from countfit.io import read_frame
 
@@ -23,6 +26,7 @@ from .console import Failure, is_quiet, log, say
 from .options import one_of
 from .reading import reading_options
 
+CHECK_FILES = (SAMPLES, REPORT, MULTIQC)
 COMMANDS: list[click.Command] = []
 _READING = list(inspect.signature(cf.read_counts).parameters)[1:]
 
@@ -37,7 +41,7 @@ def keywords(given: dict[str, Any]) -> dict[str, Any]:
 
 def finish(result: Result, out: Path | None) -> None:
     if out is not None:
-        log.info("Writing to %s", out / saving.REPORT if hasattr(result, "verdict") else out)
+        log.info("Writing to %s", out / REPORT if REPORT in result._views().files else out)
         try:
             result.save(out)
         except OSError as error:
@@ -92,7 +96,7 @@ def _no_design(table: cf.CountTable) -> str:
         default=True,
         help="Compare them too (default). The verdict does not depend on it.",
     ),
-    writes=saving.CHECK_FILES,
+    writes=CHECK_FILES,
 )
 def check(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     """Run everything, and give a verdict and a report.
@@ -123,7 +127,7 @@ def smooth(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     ),
     options.method,
     options.n_features("1000"),
-    writes=[saving.MODELS],
+    writes=[MODEL_RESULTS],
 )
 def dispersion(
     table: cf.CountTable, design: str | None, models: tuple[str, ...] = (), **given: Any
@@ -154,7 +158,7 @@ def zeros(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     ),
     options.n_features("up to 2000"),
     options.max_dispersion,
-    writes=[saving.MOCKS],
+    writes=[MOCK_RESULTS],
 )
 def mock(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     """Count the false positives of tests between random groups."""
@@ -194,7 +198,7 @@ def regression(
     TABLE has a row for each observation, with the response and its covariates in columns.
     """
     if out is not None:
-        saving.check_folder(out, saving.REGRESSION_FILES, [table])
+        saving.check_folder(out, [COEFFICIENTS, ENVELOPE], [table])
     frame = read_frame(table, sheet=sheet, decimal=decimal)
     has_response = "~" in design and bool(design.partition("~")[0].strip())
     if has_response == (response is not None):

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import pandas as pd
 from click import option
 
 import countfit as cf
@@ -14,7 +13,7 @@ from countfit._model.simulation import DEPARTURES
 from countfit._output import saving
 
 from . import options
-from .analyses import finish, keywords
+from .analyses import CHECK_FILES, finish, keywords
 from .console import log, say
 
 _DEMO = {"n_features": 600, "n_samples": 40, "departure": "outliers", "fraction": 0.3}
@@ -62,7 +61,7 @@ def simulate(out: Path, **given: Any) -> None:
 @options.together(options.seed, options.threads, options.console)
 def demo(out: Path, **given: Any) -> None:
     """Run check on a simulated table whose truth is known."""
-    saving.check_folder(out, saving.CHECK_FILES, [])
+    saving.check_folder(out, CHECK_FILES, [])
     settings: dict[str, Any] = {**_DEMO, "rng": given["rng"]}
     table = cf.simulate(**settings)
     say(f"{_truth(table)} In each of those, two counts are {_DEMO['strength']} times too high.\n")
@@ -87,10 +86,10 @@ def _write(table: cf.CountTable, settings: dict[str, Any], out: Path) -> None:
     from countfit._output.saving.tsv import as_tsv
     from countfit._output.saving.views import plain
 
-    frames: dict[str, tuple[pd.DataFrame, str]] = {
-        "counts.tsv": (table.to_frame(), "feature"),
-        "samples.tsv": (table.metadata, "sample"),
-        "truth.tsv": (table.annotations, "feature"),
+    frames = {
+        "counts.tsv": table.to_frame().rename_axis("feature"),
+        "samples.tsv": table.metadata.rename_axis("sample"),
+        "truth.tsv": table.annotations.rename_axis("feature"),
     }
-    files = {name: as_tsv(*frame) for name, frame in frames.items()}
+    files = {name: as_tsv(frame) for name, frame in frames.items()}
     write_set(out, files, "simulation.json", plain({**STAMP, "settings": settings}))

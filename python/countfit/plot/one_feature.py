@@ -97,9 +97,7 @@ def _fitted(result: Any, feature: Any, data: Any) -> tuple[Any, np.ndarray, np.n
         table = as_table(data).select([str(feature)], result.samples.index)
         _position(result.features.index[result.features["status"] == "ok"], feature, "")
         row = result.features.index.get_loc(str(feature))
-        cells = result.samples["cell"].to_numpy()
-        mu = result.rates[row, cells] * result.samples["size_factor"].to_numpy()
-        phi = np.broadcast_to(result.dispersions[row], result.rates.shape[1])[cells]
+        mu, phi = result.layout.means(result.rates[row]), result.phi[row]
         return feature, dense(table.counts)[0], mu, phi, ""
     needs = "the result of check, fit or regression_test"
     worst = canvas.part(result, WorstFeatures, "worst", needs=needs)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._fit_tests.envelope import Envelope
+from countfit._model.residuals import at_least, pearson
 from countfit._model.simulation import draw_at
 from countfit.limits import MAX_COUNT
 
@@ -27,10 +28,10 @@ def simulated_envelope(y: np.ndarray, mu: np.ndarray, phi: float, groups: Any) -
     # Far below the largest count, a mean no longer changes the distribution of the residuals.
     drawn_mu = np.minimum(mu, MAX_COUNT / 1e3 / (1 + phi))
     drawn = draw_at(np.tile(drawn_mu, (draws, 1)), np.full(draws, phi), np.random.default_rng(0))
-    ordered = np.sort(_pearson(drawn, drawn_mu, phi))
+    ordered = np.sort(pearson(drawn, drawn_mu, phi))
     tail = (draws + 1) // 40
     lower, median, upper = np.sort(ordered, axis=0)[[tail - 1, draws // 2, draws - tail]]
-    points = pd.DataFrame({"residual": _pearson(y, mu, phi), "group": groups})
+    points = pd.DataFrame({"residual": pearson(y, mu, phi), "group": groups})
     points = points.sort_values("residual", kind="stable", ignore_index=True)
     return Envelope(
         settings={},
@@ -41,17 +42,11 @@ def simulated_envelope(y: np.ndarray, mu: np.ndarray, phi: float, groups: Any) -
     )
 
 
-def _pearson(y: np.ndarray, mu: np.ndarray, phi: float) -> np.ndarray:
-    return (y - mu) / np.sqrt(np.where(mu > 0, mu + phi * mu**2, 1))
-
-
 def frequencies(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> pd.DataFrame:
     """The ``observed`` and ``expected`` number of samples by count, indexed by each bin's start.
 
     Large counts are binned on the log scale. Zero has a bin of its own, and the last has no end.
     """
-    from scipy.special import betainc
-
     top = max(y.max(), 1)
     if top < _BARS:
         starts = np.arange(top + 2.0)
@@ -59,9 +54,7 @@ def frequencies(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> pd.Da
         steps = np.geomspace(max(y.min() / 1.2, 1), top * 1.1, _BARS - 1)
         starts = np.unique([0, *np.round(steps)])
     observed = np.bincount(np.searchsorted(starts, y, side="right") - 1, minlength=len(starts))
-    # At this dispersion the variance is Poisson's to 0.01%, and the formula keeps its digits.
-    r = 1 / np.maximum(phi, 1e-4 / max(mu.max(), 1))
-    at_least = betainc(starts[1:, None], r, mu / (r + mu)).sum(axis=1)
-    expected = np.maximum(-np.diff([len(y), *at_least, 0]), 0)
+    reached = at_least(starts[1:, None], mu, phi).sum(axis=1)
+    expected = np.maximum(-np.diff([len(y), *reached, 0]), 0)
     names = ["0" if starts[1] == 1 else f"<{compact(starts[1])}", *map(compact, starts[1:])]
     return pd.DataFrame({"observed": observed, "expected": expected}, names)

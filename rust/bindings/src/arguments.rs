@@ -3,10 +3,11 @@
 use countfit_core::sampler::Models;
 use countfit_core::{Counts, Layout};
 use numpy::{
-    Element, IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn,
-    PyUntypedArrayMethods,
+    Element, IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
+    PyReadonlyArrayDyn, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict};
 
 use crate::work::to_python;
 
@@ -18,8 +19,10 @@ impl<'py, T: Element> FromPyObject<'_, 'py> for Array<'py, T> {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let py = object.py();
-        let array =
-            py.import("numpy")?.call_method1("require", (object, T::get_dtype(py), "CAE"))?;
+        let requirements = ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"];
+        let array = py
+            .import("numpy")?
+            .call_method1("require", (object, T::get_dtype(py), requirements))?;
         Ok(Self(array.extract()?))
     }
 }
@@ -59,30 +62,65 @@ impl CountsArg<'_> {
     }
 }
 
-/// Python's `study.Layout`.
+/// Python's `Layout`.
 #[derive(FromPyObject)]
 pub struct LayoutArg<'py> {
     rows: Array<'py, f64>,
-    cells: PyReadonlyArray1<'py, i64>,
+    patterns: PyReadonlyArray1<'py, i64>,
     sizes: Array<'py, f64>,
 }
 
 impl LayoutArg<'_> {
     pub fn build(&self) -> PyResult<Layout> {
-        let cells: Vec<usize> = self.cells.as_array().iter().map(|&cell| cell as usize).collect();
-        Layout::new(self.rows.values()?, self.rows.width(), &cells, self.sizes.values()?)
+        let patterns: Vec<usize> =
+            self.patterns.as_array().iter().map(|&pattern| pattern as usize).collect();
+        Layout::new(self.rows.values()?, self.rows.width(), &patterns, self.sizes.values()?)
             .map_err(to_python)
     }
 }
 
-/// `(rates, phi, keys)`.
+/// Python's `Models`.
 #[derive(FromPyObject)]
-pub struct ModelsArg<'py>(Array<'py, f64>, Array<'py, f64>, Array<'py, u64>);
+pub struct ModelsArg<'py> {
+    rates: Array<'py, f64>,
+    phi: Array<'py, f64>,
+    keys: Array<'py, u64>,
+}
 
 impl ModelsArg<'_> {
     pub fn view(&self) -> PyResult<Models<'_>> {
-        Ok(Models { rates: self.0.values()?, phi: self.1.values()?, keys: self.2.values()? })
+        Ok(Models {
+            rates: self.rates.values()?,
+            phi: self.phi.values()?,
+            keys: self.keys.values()?,
+        })
     }
+}
+
+/// Python's `Block`: consecutive resamples.
+#[derive(FromPyObject)]
+pub struct Block {
+    pub first: usize,
+    pub count: usize,
+}
+
+/// Python's `Resampled`.
+#[derive(IntoPyObject)]
+pub struct Resampled<'py, T: Element> {
+    pub ordered: Bound<'py, PyArray3<T>>,
+    pub failed_fits: usize,
+}
+
+/// The columns of row-major values, by name.
+pub fn named_columns<'py>(
+    py: Python<'py>,
+    values: &[f64],
+    names: &[&str],
+) -> PyResult<Bound<'py, PyDict>> {
+    let columns = names.iter().enumerate().map(|(j, name)| {
+        (name, PyArray1::from_iter(py, values.chunks(names.len()).map(|row| row[j])))
+    });
+    columns.into_py_dict(py)
 }
 
 /// Row-major values as a NumPy matrix, without a copy.

@@ -2,14 +2,13 @@
 
 use countfit_core::Error;
 use countfit_core::dispersion::{self, Kind, Model, Resamples};
-use numpy::{IntoPyArray, PyArray2, PyArray3, PyArrayMethods};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-use crate::arguments::{Array, CountsArg, LayoutArg, ModelsArg, matrix};
+use crate::arguments::{Array, Block, CountsArg, LayoutArg, ModelsArg, Resampled, matrix};
 use crate::work::{Work, to_python};
 
-/// One of Python's `dispersion.models.BuiltIn`.
+/// One of Python's `BuiltIn` models.
 struct ModelArg(Model);
 
 impl FromPyObject<'_, '_> for ModelArg {
@@ -34,7 +33,14 @@ impl FromPyObject<'_, '_> for ModelArg {
     }
 }
 
-/// `(rates, phi, converged, parameters)`.
+#[derive(IntoPyObject)]
+struct Estimate<'py> {
+    rates: Bound<'py, PyArray2<f64>>,
+    phi: Bound<'py, PyArray2<f64>>,
+    converged: Bound<'py, PyArray1<bool>>,
+    parameters: Vec<f64>,
+}
+
 #[pyfunction]
 fn estimate_dispersions<'py>(
     py: Python<'py>,
@@ -43,13 +49,18 @@ fn estimate_dispersions<'py>(
     model: ModelArg,
     for_control: bool,
     work: Work,
-) -> PyResult<Bound<'py, PyTuple>> {
+) -> PyResult<Estimate<'py>> {
     let (counts, layout) = (counts.view()?, layout.build()?);
     let model = Model { for_control, ..model.0 };
     let fit = work.run(py, |job| dispersion::estimate(&counts, &layout, model, job))?;
     let width = fit.phi.len() / counts.features();
-    let (rates, phi) = (matrix(py, fit.rates, layout.n_cells())?, matrix(py, fit.phi, width)?);
-    (rates, phi, fit.converged.into_pyarray(py), fit.parameters).into_pyobject(py)
+    let (rates, phi) = (matrix(py, fit.rates, layout.n_patterns())?, matrix(py, fit.phi, width)?);
+    Ok(Estimate {
+        rates,
+        phi,
+        converged: fit.converged.into_pyarray(py),
+        parameters: fit.parameters,
+    })
 }
 
 #[pyfunction]
@@ -64,20 +75,31 @@ fn dispersion_profiles<'py>(
     matrix(py, work.run(py, |job| dispersion::profiles(&counts, &layout, grid, job))?, grid.len())
 }
 
+/// Python's `Fitted`.
+#[derive(FromPyObject)]
+struct FittedArg<'py> {
+    model: ModelArg,
+    features: ModelsArg<'py>,
+    parameters: Vec<f64>,
+}
+
 #[pyfunction]
 fn resample_dispersions<'py>(
     py: Python<'py>,
     layout: LayoutArg,
-    fitted: (ModelArg, ModelsArg, Vec<f64>),
-    by_cell: bool,
-    streams: (u64, u64, usize),
+    fitted: FittedArg,
+    by_pattern: bool,
+    seed: u64,
+    block: Block,
     work: Work,
-) -> PyResult<(Bound<'py, PyArray3<f32>>, usize)> {
-    let ((ModelArg(model), fit, parameters), (seed, first, count)) = (fitted, streams);
-    let (layout, fit) = (layout.build()?, fit.view()?);
-    let request = Resamples { model, fit, parameters: &parameters, by_cell, seed, first, count };
-    let (ordered, failures) = work.run(py, |job| dispersion::resample(&layout, &request, job))?;
-    Ok((ordered.into_pyarray(py).reshape([count, fit.keys.len(), layout.n_samples()])?, failures))
+) -> PyResult<Resampled<'py, f32>> {
+    let (layout, fit, parameters) = (layout.build()?, fitted.features.view()?, &fitted.parameters);
+    let (model, first, count) = (fitted.model.0, block.first as u64, block.count);
+    let request = Resamples { model, fit, parameters, by_pattern, seed, first, count };
+    let (ordered, failed_fits) =
+        work.run(py, |job| dispersion::resample(&layout, &request, job))?;
+    let ordered = ordered.into_pyarray(py).reshape([count, fit.keys.len(), layout.n_samples()])?;
+    Ok(Resampled { ordered, failed_fits })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -23,7 +23,7 @@ fn fit_features<'py>(
     let request = genewise::Request { phi, adjusted, errors };
     let fits = work.run(py, |job| genewise::fit(&counts, &layout, &request, job))?;
     let result = PyDict::new(py);
-    result.set_item("rates", matrix(py, fits.rates, layout.n_cells())?)?;
+    result.set_item("rates", matrix(py, fits.rates, layout.n_patterns())?)?;
     result.set_item("coef", matrix(py, fits.coefficients, layout.n_columns())?)?;
     result.set_item("se", matrix(py, fits.errors, layout.n_columns())?)?;
     result.set_item("phi", fits.phi.into_pyarray(py))?;
@@ -32,7 +32,7 @@ fn fit_features<'py>(
     Ok(result)
 }
 
-/// A dense table, or the `(data, indices, indptr)` of a sparse one.
+/// A dense table, or the `(data, indices, indptr)` from which SciPy makes a sparse one.
 #[pyfunction]
 fn draw_table<'py>(
     py: Python<'py>,

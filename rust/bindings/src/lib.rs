@@ -3,7 +3,9 @@
 mod arguments;
 mod dispersion;
 mod genewise;
+mod linear;
 mod regression;
+mod scores;
 mod smooth;
 mod work;
 mod zero_inflation;
@@ -17,6 +19,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("MAX_THREADS", work::MAX_THREADS)?;
     dispersion::register(module)?;
     genewise::register(module)?;
+    linear::register(module)?;
+    scores::register(module)?;
     regression::register(module)?;
     smooth::register(module)?;
     zero_inflation::register(module)?;

@@ -2,26 +2,30 @@
 
 use countfit_core::Error;
 use countfit_core::regression::{self, Model, Request};
-use numpy::{IntoPyArray, PyArray2};
+use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arguments::{CountsArg, LayoutArg, ModelsArg, matrix};
+use crate::arguments::{Block, CountsArg, LayoutArg, ModelsArg, Resampled};
 use crate::work::{Work, to_python};
 
-/// The model's name, whether its likelihood is adjusted, and whether residuals are ordered by cell.
+/// Python's `Request`.
 #[derive(FromPyObject)]
-struct RequestArg(String, bool, bool);
+struct RequestArg {
+    model: String,
+    adjusted: bool,
+    by_pattern: bool,
+}
 
 impl RequestArg {
     fn build(&self) -> PyResult<Request> {
-        let model = match self.0.as_str() {
+        let model = match self.model.as_str() {
             "poisson" => Model::Poisson,
             "nb2" => Model::Nb2,
             "nbp" => Model::Nbp,
             _ => return Err(to_python(Error::Invalid("unknown regression model"))),
         };
-        Ok(Request { model, adjusted: self.1, by_cell: self.2 })
+        Ok(Request { model, adjusted: self.adjusted, by_pattern: self.by_pattern })
     }
 }
 
@@ -44,21 +48,22 @@ fn regression_fit<'py>(
     Ok(result)
 }
 
-/// `plan` is the seed, the number of the first resample, and how many to make.
 #[pyfunction]
 fn regression_resample<'py>(
     py: Python<'py>,
     layout: LayoutArg,
     models: ModelsArg,
     request: RequestArg,
-    plan: (u64, usize, usize),
+    seed: u64,
+    block: Block,
     work: Work,
-) -> PyResult<(Bound<'py, PyArray2<f64>>, usize)> {
+) -> PyResult<Resampled<'py, f64>> {
     let (layout, models, request) = (layout.build()?, models.view()?, request.build()?);
-    let plan = (plan.0, plan.1..plan.1 + plan.2);
-    let (rows, failed) =
+    let plan = (seed, block.first..block.first + block.count);
+    let (rows, failed_fits) =
         work.run(py, |job| regression::resample(&layout, models, request, plan, job))?;
-    Ok((matrix(py, rows, layout.n_samples())?, failed))
+    let ordered = rows.into_pyarray(py).reshape([block.count, 1, layout.n_samples()])?;
+    Ok(Resampled { ordered, failed_fits })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -21,7 +21,7 @@ pub fn to_python(error: Error) -> PyErr {
     }
 }
 
-/// Python's `runner.Work`.
+/// Python's `Work`.
 #[derive(FromPyObject)]
 pub struct Work {
     threads: usize,

@@ -1,23 +1,22 @@
 //! The zero-inflated NB.
 
 use countfit_core::zero_inflation;
-use numpy::PyArray2;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::arguments::{CountsArg, LayoutArg, matrix};
+use crate::arguments::{CountsArg, LayoutArg, named_columns};
 use crate::work::Work;
 
-/// A row for each feature, as `zero_inflation::fit` lists it.
 #[pyfunction]
 fn fit_zero_inflated<'py>(
     py: Python<'py>,
     counts: CountsArg,
     layout: LayoutArg,
     work: Work,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
+) -> PyResult<Bound<'py, PyDict>> {
     let (counts, layout) = (counts.view()?, layout.build()?);
     let rows = work.run(py, |job| zero_inflation::fit(&counts, &layout, job))?;
-    matrix(py, rows, zero_inflation::WIDTH)
+    named_columns(py, &rows, &zero_inflation::COLUMNS)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -15,9 +15,9 @@ const MAX_STEPS: usize = 300;
 const NEGLIGIBLE_GAIN: f64 = 1e-4;
 /// The longest step in a log rate or in a parameter.
 const LONGEST: f64 = 1.5;
-/// A cell's curvature counts as no less than this share of its [`CellTerms::weight`].
+/// A pattern's curvature counts as no less than this share of its [`PatternTerms::weight`].
 const LEAST_CURVATURE: f64 = 0.1;
-/// The log rate of a cell that the design separates: no step brings it back.
+/// The log rate of a pattern that the design separates: no step brings it back.
 const SEPARATED: f64 = -1e30;
 
 #[derive(Clone)]
@@ -49,10 +49,10 @@ impl<S: Simd> Point<S> {
         self.converged &= !lanes;
     }
 
-    /// A cell's rate. Zeros can send it off to infinity; far enough out, that changes nothing.
+    /// A pattern's rate. Zeros can send it off to infinity; far enough out, that changes nothing.
     #[inline(always)]
-    pub fn rate(&self, cell: usize) -> V<S> {
-        let log_rate = self.log_rates[cell];
+    pub fn rate(&self, pattern: usize) -> V<S> {
+        let log_rate = self.log_rates[pattern];
         keep(log_rate.simd_gt(-300.), exp(log_rate.min(100.)))
     }
 
@@ -81,9 +81,9 @@ impl<S: Simd> Point<S> {
     }
 }
 
-/// The derivatives in one cell's log rate. Here and below, second derivatives are negated.
+/// The derivatives in one pattern's log rate. Here and below, second derivatives are negated.
 #[derive(Clone, Copy)]
-pub struct CellTerms<S: Simd> {
+pub struct PatternTerms<S: Simd> {
     pub score: V<S>,
     pub curvature: V<S>,
     /// A stand-in for the curvature that is never negative.
@@ -114,18 +114,18 @@ pub trait Surface<S: Simd> {
     /// The least and the greatest value of each parameter.
     const BOUNDS: [(f64, f64); 2];
 
-    /// The reads in each cell.
+    /// The reads in each pattern.
     fn totals(&self) -> &[V<S>];
 
-    fn evaluate(&mut self, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S>;
+    fn evaluate(&mut self, at: &Point<S>, patterns: &mut [PatternTerms<S>]) -> Terms<S>;
 }
 
 pub struct Ascent<'a, S: Simd> {
     layout: &'a Layout,
-    /// The logarithm of each cell's largest size factor.
+    /// The logarithm of each pattern's largest size factor.
     pub log_sizes: Vec<f64>,
     pub equations: NormalEquations<'a, S>,
-    cells: Vec<CellTerms<S>>,
+    patterns: Vec<PatternTerms<S>>,
     weights: Vec<V<S>>,
     /// Newton's step in the log rates alone, and how far they fall as each parameter rises.
     solved: [Vec<V<S>>; 3],
@@ -133,14 +133,15 @@ pub struct Ascent<'a, S: Simd> {
 
 impl<'a, S: Simd> Ascent<'a, S> {
     pub fn new(simd: S, layout: &'a Layout) -> Self {
-        let (zero, count) = (splat(simd, 0.), layout.n_cells());
-        let largest = |cell| layout.sizes()[layout.cell(cell)].iter().fold(1e-300, |a, b| b.max(a));
-        let terms = CellTerms { score: zero, curvature: zero, weight: zero, cross: [zero; 2] };
+        let (zero, count) = (splat(simd, 0.), layout.n_patterns());
+        let largest =
+            |pattern| layout.sizes()[layout.pattern(pattern)].iter().fold(1e-300, |a, b| b.max(a));
+        let terms = PatternTerms { score: zero, curvature: zero, weight: zero, cross: [zero; 2] };
         Self {
             layout,
-            log_sizes: (0..count).map(|cell| largest(cell).ln()).collect(),
+            log_sizes: (0..count).map(|pattern| largest(pattern).ln()).collect(),
             equations: NormalEquations::new(simd, layout),
-            cells: vec![terms; count],
+            patterns: vec![terms; count],
             weights: vec![zero; count],
             solved: std::array::from_fn(|_| vec![zero; count]),
         }
@@ -165,7 +166,7 @@ impl<'a, S: Simd> Ascent<'a, S> {
             if active.all_false() {
                 break;
             }
-            let terms = surface.evaluate(&trial, &mut self.cells);
+            let terms = surface.evaluate(&trial, &mut self.patterns);
             trial.height = terms.height;
             let uphill = active & terms.height.simd_gt(point.height);
             point.adopt(uphill, &trial);
@@ -177,8 +178,9 @@ impl<'a, S: Simd> Ascent<'a, S> {
 
             let reach = self.reach(&point, &step, surface.totals());
             fraction = uphill.select(1. / reach.max(1.), 0.3 * fraction);
-            for (cell, log_rate) in trial.log_rates.iter_mut().enumerate() {
-                *log_rate = point.log_rates[cell] + keep(active, fraction * step.log_rates[cell]);
+            for (pattern, log_rate) in trial.log_rates.iter_mut().enumerate() {
+                *log_rate =
+                    point.log_rates[pattern] + keep(active, fraction * step.log_rates[pattern]);
             }
             for (k, (least, most)) in F::BOUNDS.into_iter().enumerate() {
                 let moved = point.parameters[k] + keep(active, fraction * step.parameters[k]);
@@ -191,14 +193,15 @@ impl<'a, S: Simd> Ascent<'a, S> {
         best.adopt(higher | (as_high & point.converged & !best.converged), &point);
     }
 
-    /// The longest step in a log rate, in units of what is allowed. The mean of a cell of zeros
+    /// The longest step in a log rate, in units of what is allowed. The mean of a pattern of zeros
     /// may move the faster, the farther it is from 1.
     #[inline(always)]
     fn reach(&self, point: &Point<S>, step: &Point<S>, totals: &[V<S>]) -> V<S> {
         let mut reach = splat(point.height.simd, 0.);
-        for (cell, total) in totals.iter().enumerate() {
-            let far = keep(total.simd_eq(0.), (point.log_rates[cell] + self.log_sizes[cell]).abs());
-            reach = reach.max(step.log_rates[cell].abs() / (far + LONGEST));
+        for (pattern, total) in totals.iter().enumerate() {
+            let far =
+                keep(total.simd_eq(0.), (point.log_rates[pattern] + self.log_sizes[pattern]).abs());
+            reach = reach.max(step.log_rates[pattern].abs() / (far + LONGEST));
         }
         reach
     }
@@ -214,40 +217,40 @@ impl<'a, S: Simd> Ascent<'a, S> {
         step: &mut Point<S>,
     ) {
         let mut convex = Mask::splat(simd, false);
-        for (weight, cell) in self.weights.iter_mut().zip(&self.cells) {
-            *weight = cell.curvature.max(LEAST_CURVATURE * cell.weight);
-            convex |= cell.curvature.simd_lt(*weight);
+        for (weight, pattern) in self.weights.iter_mut().zip(&self.patterns) {
+            *weight = pattern.curvature.max(LEAST_CURVATURE * pattern.weight);
+            convex |= pattern.curvature.simd_lt(*weight);
         }
         let mut gain = self.solve_rates(simd);
-        // Convex cells can add up to a concave whole. Then their true curvatures converge faster,
-        // and promise a little more.
+        // Convex patterns can add up to a concave whole. Then their true curvatures converge
+        // faster, and promise a little more.
         convex &= gain.simd_lt(1.);
         if !self.layout.is_one_way() && convex.any_true() {
-            for (weight, cell) in self.weights.iter_mut().zip(&self.cells) {
-                *weight = convex.select(cell.curvature, *weight);
+            for (weight, pattern) in self.weights.iter_mut().zip(&self.patterns) {
+                *weight = convex.select(pattern.curvature, *weight);
             }
             let cautious = std::mem::replace(&mut gain, self.solve_rates(simd));
             let misled = convex & !gain.simd_ge(0.999 * cautious);
             if misled.any_true() {
-                for (weight, cell) in self.weights.iter_mut().zip(&self.cells) {
-                    *weight = misled.select(weight.max(LEAST_CURVATURE * cell.weight), *weight);
+                for (weight, pattern) in self.weights.iter_mut().zip(&self.patterns) {
+                    *weight = misled.select(weight.max(LEAST_CURVATURE * pattern.weight), *weight);
                 }
                 gain = self.solve_rates(simd);
             }
         }
         let [steps, falls @ ..] = &mut self.solved;
         for (k, fall) in falls.iter_mut().enumerate() {
-            for (value, cell) in fall.iter_mut().zip(&self.cells) {
-                *value = cell.cross[k];
+            for (value, pattern) in fall.iter_mut().zip(&self.patterns) {
+                *value = pattern.cross[k];
             }
             self.equations.project(simd, fall);
         }
-        for (i, cell) in self.cells.iter().enumerate() {
+        for (i, pattern) in self.patterns.iter().enumerate() {
             for (k, fall) in falls.iter().enumerate() {
-                terms.score[k] -= cell.cross[k] * steps[i];
-                terms.curvature[k] -= cell.cross[k] * fall[i];
+                terms.score[k] -= pattern.cross[k] * steps[i];
+                terms.curvature[k] -= pattern.cross[k] * fall[i];
             }
-            terms.cross -= cell.cross[0] * falls[1][i];
+            terms.cross -= pattern.cross[0] * falls[1][i];
         }
         let [first, second] = step_in_box(terms, point.parameters, bounds);
         for (i, log_rate) in step.log_rates.iter_mut().enumerate() {
@@ -260,14 +263,14 @@ impl<'a, S: Simd> Ascent<'a, S> {
     /// Newton's step in the log rates alone, under the current weights. Returns its gain.
     #[inline(always)]
     fn solve_rates(&mut self, simd: S) -> V<S> {
-        for (step, cell) in self.solved[0].iter_mut().zip(&self.cells) {
-            *step = cell.score;
+        for (step, pattern) in self.solved[0].iter_mut().zip(&self.patterns) {
+            *step = pattern.score;
         }
         self.equations.factorise(simd, &self.weights);
         self.equations.project(simd, &mut self.solved[0]);
         let mut gain = splat(simd, 0.);
-        for (step, cell) in self.solved[0].iter().zip(&self.cells) {
-            gain = step.mul_add(cell.score, gain);
+        for (step, pattern) in self.solved[0].iter().zip(&self.patterns) {
+            gain = step.mul_add(pattern.score, gain);
         }
         gain
     }

@@ -39,8 +39,8 @@ pub struct Batch<'a, S: Simd> {
 
 /// Whether a feature with this many counts above zero is fitted faster in a compressed batch.
 pub fn compresses(layout: &Layout, non_zeros: f64) -> bool {
-    // A count costs about three rows to draw, place and pad; a cell, about two rows of padding.
-    let room = 0.8 * layout.n_samples() as f64 - 3. * non_zeros - 2. * layout.n_cells() as f64;
+    // A count costs about three rows to draw, place and pad; a pattern, about two rows of padding.
+    let room = 0.8 * layout.n_samples() as f64 - 3. * non_zeros - 2. * layout.n_patterns() as f64;
     room > 0. && room > layout.zero_nodes().sizes.len() as f64
 }
 
@@ -51,10 +51,10 @@ impl<'a, S: Simd> Batch<'a, S> {
             simd,
             layout,
             rows: Vec::new(),
-            starts: vec![0; layout.n_cells() + 1],
+            starts: vec![0; layout.n_patterns() + 1],
             compressed: true,
             zeros: Vec::new(),
-            totals: vec![splat(simd, 0.); layout.n_cells()],
+            totals: vec![splat(simd, 0.); layout.n_patterns()],
             entries: Default::default(),
             filled: Vec::new(),
             weights: Vec::new(),
@@ -70,12 +70,12 @@ impl<'a, S: Simd> Batch<'a, S> {
     }
 
     #[inline(always)]
-    pub fn cell(&self, cell: usize) -> (&[Row<S>], &[Zeros<S>]) {
-        let nodes = if self.compressed { self.layout.zero_nodes().cell(cell) } else { 0..0 };
-        (&self.rows[self.span(cell)], &self.zeros[nodes])
+    pub fn pattern(&self, pattern: usize) -> (&[Row<S>], &[Zeros<S>]) {
+        let nodes = if self.compressed { self.layout.zero_nodes().pattern(pattern) } else { 0..0 };
+        (&self.rows[self.span(pattern)], &self.zeros[nodes])
     }
 
-    /// The reads in each cell.
+    /// The reads in each pattern.
     #[inline(always)]
     pub fn totals(&self) -> &[V<S>] {
         &self.totals
@@ -105,28 +105,28 @@ impl<'a, S: Simd> Batch<'a, S> {
         let nodes = layout.zero_nodes();
         self.compressed = true;
         self.filled.clear();
-        self.filled.resize(layout.n_cells(), [0; LANES]);
+        self.filled.resize(layout.n_patterns(), [0; LANES]);
         for (lane, entries) in self.entries.iter_mut().enumerate() {
             entries.clear();
             write(lane, entries);
-            entries.iter().for_each(|&(at, _)| self.filled[layout.cells()[at]][lane] += 1);
+            entries.iter().for_each(|&(at, _)| self.filled[layout.patterns()[at]][lane] += 1);
         }
-        for (cell, filled) in self.filled.iter_mut().enumerate() {
-            self.starts[cell + 1] = self.starts[cell] + filled.iter().max().unwrap_or(&0);
-            *filled = [self.starts[cell]; LANES];
+        for (pattern, filled) in self.filled.iter_mut().enumerate() {
+            self.starts[pattern + 1] = self.starts[pattern] + filled.iter().max().unwrap_or(&0);
+            *filled = [self.starts[pattern]; LANES];
         }
         self.rows.clear();
-        self.rows.resize(self.starts[layout.n_cells()], Row { y: zero, size: zero });
+        self.rows.resize(self.starts[layout.n_patterns()], Row { y: zero, size: zero });
         self.zeros.clear();
         self.zeros.extend(nodes.sizes.iter().map(|&size| Zeros { weight: zero, size }));
         for (lane, entries) in self.entries.iter().enumerate() {
             self.weights.clone_from(&nodes.totals);
             for &(position, count) in entries {
-                let cell = layout.cells()[position];
-                let row = &mut self.rows[self.filled[cell][lane]];
+                let pattern = layout.patterns()[position];
+                let row = &mut self.rows[self.filled[pattern][lane]];
                 (row.y[lane], row.size[lane]) = (count, layout.sizes()[position]);
-                self.filled[cell][lane] += 1;
-                nodes.remove(&mut self.weights, cell, position);
+                self.filled[pattern][lane] += 1;
+                nodes.remove(&mut self.weights, pattern, position);
             }
             self.zeros.iter_mut().zip(&self.weights).for_each(|(z, &w)| z.weight[lane] = w);
         }
@@ -154,8 +154,8 @@ impl<'a, S: Simd> Batch<'a, S> {
     }
 
     #[inline(always)]
-    fn span(&self, cell: usize) -> Range<usize> {
-        self.starts[cell]..self.starts[cell + 1]
+    fn span(&self, pattern: usize) -> Range<usize> {
+        self.starts[pattern]..self.starts[pattern + 1]
     }
 
     fn expand(&mut self) {
@@ -164,18 +164,19 @@ impl<'a, S: Simd> Batch<'a, S> {
             let row = |&size: &f64| Row { y: splat(simd, 0.), size: splat(simd, size) };
             self.rows.clear();
             self.rows.extend(layout.sizes().iter().map(row));
-            (0..layout.n_cells()).for_each(|cell| self.starts[cell + 1] = layout.cell(cell).end);
+            (0..layout.n_patterns())
+                .for_each(|pattern| self.starts[pattern + 1] = layout.pattern(pattern).end);
         }
     }
 
     #[simd]
     fn add_up(&mut self, simd: S) {
-        for cell in 0..self.totals.len() {
+        for pattern in 0..self.totals.len() {
             let mut total = splat(simd, 0.);
-            for row in &self.rows[self.span(cell)] {
+            for row in &self.rows[self.span(pattern)] {
                 total += row.y;
             }
-            self.totals[cell] = total;
+            self.totals[pattern] = total;
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{Counts, Job, Layout, Result};
 
 #[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
-    /// Holds the dispersion at these values: one for each feature, or features by cells.
+    /// Holds the dispersion at these values: one for each feature, or features by patterns.
     pub phi: Option<&'a [f64]>,
     /// Estimates it by the adjusted profile likelihood, not by maximum likelihood.
     pub adjusted: bool,
@@ -24,22 +24,23 @@ pub struct Fits {
     pub coefficients: Vec<f64>,
     /// From the expected information at the fitted dispersion. Empty unless asked for.
     pub errors: Vec<f64>,
-    /// The estimate; where the dispersion was held, its value in the first cell.
+    /// The estimate; where the dispersion was held, its value in the first pattern.
     pub phi: Vec<f64>,
     pub log_likelihood: Vec<f64>,
     pub converged: Vec<bool>,
 }
 
 pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Result<Fits> {
-    let (features, cells, columns) = (counts.features(), layout.n_cells(), layout.n_columns());
-    let held = request.phi.map_or(0, |phi| if phi.len() == features { 1 } else { cells });
+    let (features, patterns, columns) =
+        (counts.features(), layout.n_patterns(), layout.n_columns());
+    let held = request.phi.map_or(0, |phi| if phi.len() == features { 1 } else { patterns });
     if let Some(phi) = request.phi {
         require(phi.len() == features * held, "the dispersions do not match the table")?;
         let usable = phi.iter().all(|phi| phi.is_finite() && *phi >= 0.);
         require(usable, "dispersions must be finite and not negative")?;
     }
     let contrasts = if request.errors { contrasts(layout) } else { Vec::new() };
-    let width = 3 + cells + columns + contrasts.len();
+    let width = 3 + patterns + columns + contrasts.len();
     let table = dispatch!(Level::new(), simd => map_table(
         simd,
         (counts, layout),
@@ -62,9 +63,9 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
         fits.phi.push(row[0]);
         fits.log_likelihood.push(row[1]);
         fits.converged.push(row[2] == 1. && row[1].is_finite());
-        fits.rates.extend(&row[3..][..cells]);
-        fits.coefficients.extend(&row[3 + cells..][..columns]);
-        fits.errors.extend(&row[3 + cells + columns..]);
+        fits.rates.extend(&row[3..][..patterns]);
+        fits.coefficients.extend(&row[3 + patterns..][..columns]);
+        fits.errors.extend(&row[3 + patterns + columns..]);
     }
     Ok(fits)
 }

@@ -7,54 +7,63 @@ use crate::Result;
 use crate::error::require;
 use crate::zero_nodes::ZeroNodes;
 
-/// The kernel sees the samples sorted by cell: a sample's place in that order is its *position*.
+/// The kernel sees the samples sorted by pattern: a sample's place in that order is its *position*.
 pub struct Layout {
     columns: usize,
     samples: Vec<usize>,
     positions: Vec<usize>,
-    cells: Vec<usize>,
+    patterns: Vec<usize>,
     starts: Vec<usize>,
     sizes: Vec<f64>,
-    /// Each cell's row in the basis that the fitter works in, as `(column, value)` without zeros.
+    /// Each pattern's row in the basis that the fitter works in, as `(column, value)` without
+    /// zeros.
     basis: Vec<Vec<(usize, f64)>>,
-    /// The same by column, as `(cell, value)`.
+    /// The same by column, as `(pattern, value)`.
     basis_columns: Vec<Vec<(usize, f64)>>,
-    /// Columns by cells: takes the cells' log rates to the user's coefficients.
+    /// Columns by patterns: takes the patterns' log rates to the user's coefficients.
     projection: Vec<Vec<f64>>,
     zero_nodes: OnceLock<ZeroNodes>,
 }
 
 impl Layout {
-    /// `rows` holds the distinct rows of the design matrix, and `cells` says which each sample has.
-    /// A sample of size 0 must have no reads, and adds nothing to any fit or statistic.
-    pub fn new(rows: &[f64], columns: usize, cells: &[usize], sizes: &[f64]) -> Result<Self> {
+    /// `rows` holds the distinct rows of the design matrix, and `patterns` says which each sample
+    /// has. A sample of size 0 must have no reads, and adds nothing to any fit or statistic.
+    pub fn new(rows: &[f64], columns: usize, patterns: &[usize], sizes: &[f64]) -> Result<Self> {
         require(columns > 0 && rows.len().is_multiple_of(columns), "the design is ragged")?;
-        let n_cells = rows.len() / columns;
-        require(cells.len() == sizes.len(), "each sample needs one cell and one size factor")?;
-        require(cells.iter().all(|&cell| cell < n_cells), "a sample's cell is out of range")?;
+        let n_patterns = rows.len() / columns;
+        require(
+            patterns.len() == sizes.len(),
+            "each sample needs one pattern and one size factor",
+        )?;
+        require(
+            patterns.iter().all(|&pattern| pattern < n_patterns),
+            "a sample's pattern is out of range",
+        )?;
         let usable = sizes.iter().all(|size| size.is_finite() && *size >= 0.);
         require(usable, "size factors must be finite and not negative")?;
 
-        let mut samples: Vec<usize> = (0..cells.len()).collect();
-        samples.sort_by_key(|&sample| cells[sample]);
+        let mut samples: Vec<usize> = (0..patterns.len()).collect();
+        samples.sort_by_key(|&sample| patterns[sample]);
         let mut positions = vec![0; samples.len()];
         for (position, &sample) in samples.iter().enumerate() {
             positions[sample] = position;
         }
-        let cells: Vec<usize> = samples.iter().map(|&sample| cells[sample]).collect();
+        let patterns: Vec<usize> = samples.iter().map(|&sample| patterns[sample]).collect();
         let (basis, projection) = condition(rows, columns)?;
         let mut basis_columns = vec![Vec::new(); columns];
-        for (cell, row) in basis.iter().enumerate() {
-            row.iter().for_each(|&(column, value)| basis_columns[column].push((cell, value)));
+        for (pattern, row) in basis.iter().enumerate() {
+            row.iter().for_each(|&(column, value)| basis_columns[column].push((pattern, value)));
         }
         Ok(Self {
             basis_columns,
             columns,
-            starts: (0..=n_cells).map(|cell| cells.partition_point(|&c| c < cell)).collect(),
+            starts: (0..=n_patterns)
+                .map(|pattern| patterns.partition_point(|&c| c < pattern))
+                .collect(),
             sizes: samples.iter().map(|&sample| sizes[sample]).collect(),
             samples,
             positions,
-            cells,
+            patterns,
             basis,
             projection,
             zero_nodes: OnceLock::new(),
@@ -65,7 +74,7 @@ impl Layout {
         self.samples.len()
     }
 
-    pub fn n_cells(&self) -> usize {
+    pub fn n_patterns(&self) -> usize {
         self.basis.len()
     }
 
@@ -73,20 +82,20 @@ impl Layout {
         self.columns
     }
 
-    /// Whether each cell has a rate of its own, so that a fit needs no linear algebra.
+    /// Whether each pattern has a rate of its own, so that a fit needs no linear algebra.
     pub fn is_one_way(&self) -> bool {
-        self.n_cells() == self.columns
+        self.n_patterns() == self.columns
     }
 
-    /// The positions of a cell's samples.
+    /// The positions of a pattern's samples.
     #[inline]
-    pub fn cell(&self, cell: usize) -> Range<usize> {
-        self.starts[cell]..self.starts[cell + 1]
+    pub fn pattern(&self, pattern: usize) -> Range<usize> {
+        self.starts[pattern]..self.starts[pattern + 1]
     }
 
-    /// The cell at each position.
-    pub fn cells(&self) -> &[usize] {
-        &self.cells
+    /// The pattern at each position.
+    pub fn patterns(&self) -> &[usize] {
+        &self.patterns
     }
 
     /// The size factor at each position.
@@ -104,18 +113,18 @@ impl Layout {
         &self.positions
     }
 
-    /// Each cell's row in a well-conditioned basis of the design, as `(column, value)` in order of
-    /// column and without zeros. In a one-way layout the basis is the cells themselves.
+    /// Each pattern's row in a well-conditioned basis of the design, as `(column, value)` in order
+    /// of column and without zeros. In a one-way layout the basis is the patterns themselves.
     pub fn basis(&self) -> &[Vec<(usize, f64)>] {
         &self.basis
     }
 
-    /// The columns of [`Self::basis`], as `(cell, value)` in order of cell and without zeros.
+    /// The columns of [`Self::basis`], as `(pattern, value)` in order of pattern and without zeros.
     pub fn basis_columns(&self) -> &[Vec<(usize, f64)>] {
         &self.basis_columns
     }
 
-    /// For each of the user's coefficients, its weights on the cells' log rates.
+    /// For each of the user's coefficients, its weights on the patterns' log rates.
     pub fn projection(&self) -> &[Vec<f64>] {
         &self.projection
     }
@@ -132,7 +141,7 @@ type Conditioned = (Vec<Vec<(usize, f64)>>, Vec<Vec<f64>>);
 /// Indicator columns are well scaled and mostly zero, so they stay as they are. The others are made
 /// orthogonal to them and to each other, so that neither their units nor their origin matter.
 fn condition(rows: &[f64], columns: usize) -> Result<Conditioned> {
-    let n_cells = rows.len() / columns;
+    let n_patterns = rows.len() / columns;
     let column = |j: usize| rows[j..].iter().step_by(columns).copied();
     let is_indicator = |j: usize| column(j).all(|x| x == 0. || x == 1.);
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(x, y)| x * y).sum::<f64>();
@@ -142,7 +151,7 @@ fn condition(rows: &[f64], columns: usize) -> Result<Conditioned> {
     let mut order: Vec<usize> = (0..columns).collect();
     order.sort_by_key(|&j| !is_indicator(j));
 
-    let mut basis = vec![Vec::new(); n_cells];
+    let mut basis = vec![Vec::new(); n_patterns];
     let mut q: Vec<Vec<f64>> = Vec::with_capacity(columns);
     let mut r = vec![vec![0.; columns]; columns];
     for (k, &j) in order.iter().enumerate() {
@@ -158,13 +167,13 @@ fn condition(rows: &[f64], columns: usize) -> Result<Conditioned> {
         rest.iter_mut().for_each(|x| *x /= r[k][k]);
         let indicator = is_indicator(j);
         for ((row, original), orthogonal) in basis.iter_mut().zip(column(j)).zip(&rest) {
-            let value = if indicator { original } else { orthogonal * (n_cells as f64).sqrt() };
+            let value = if indicator { original } else { orthogonal * (n_patterns as f64).sqrt() };
             row.extend((value != 0.).then_some((k, value)));
         }
         q.push(rest);
     }
-    if n_cells == columns {
-        basis = (0..n_cells).map(|cell| vec![(cell, 1.)]).collect();
+    if n_patterns == columns {
+        basis = (0..n_patterns).map(|pattern| vec![(pattern, 1.)]).collect();
     }
 
     let mut projection = vec![Vec::new(); columns];

@@ -12,8 +12,8 @@
 //! ```
 //!
 //! Throughout, a count has mean `mu = size * rate` and variance `mu + phi * mu^2`; `r = 1 / phi`
-//! and `p = phi * mu / (1 + phi * mu)`. Samples with the same row of the design form a *cell*,
-//! and share a rate.
+//! and `p = phi * mu / (1 + phi * mu)`. Samples with the same row of the design have one
+//! covariate *pattern*, and share a rate.
 //!
 //! There is one kernel: a [`batch::Batch`] of eight count vectors, one in each SIMD lane, fitted
 //! against one [`Layout`] by a [`fit::Fitter`]. The lanes are the resamples of one feature or the
@@ -29,11 +29,13 @@ pub mod genewise;
 mod job;
 pub mod lanes;
 mod layout;
+pub mod linear;
 pub mod monte_carlo;
 pub mod random;
 pub mod regression;
 pub mod residuals;
 pub mod sampler;
+pub mod scores;
 pub mod smooth;
 pub mod special;
 pub mod zero_inflation;

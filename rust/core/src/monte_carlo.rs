@@ -92,7 +92,8 @@ impl Tally {
 
     fn finish(&mut self, stopped: bool) -> Outcome {
         let (beaten, n) = (self.beaten as f64, self.resamples as f64);
-        // Stopping at resample n has probability h/n - h/(n + 1), so that is the range it stands for.
+        // Stopping at resample n has probability h/n - h/(n + 1), so that is the range it stands
+        // for.
         let (low, high) = if stopped {
             (beaten / (n + 1.), beaten / n)
         } else {

@@ -30,7 +30,8 @@ pub struct Noise {
 
 impl Noise {
     pub fn new(seed: u64, key: &[u64]) -> Self {
-        // The lanes start from another kind of generator, so that they are not shifts of each other.
+        // The lanes start from another kind of generator, so that they are not shifts of each
+        // other.
         let mut seeder = SplitMix64::seed_from_u64(stream(seed, key).next_u64());
         Self {
             state: [[(); LANES]; 4].map(|word| word.map(|()| seeder.next_u64())),

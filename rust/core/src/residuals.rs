@@ -1,31 +1,31 @@
 //! Ordered Pearson residuals, for the vertical-distance and Pearson tests (Mi et al. 2015).
 
 use crate::batch::Batch;
-use crate::fit::of_cell;
+use crate::fit::of_pattern;
 use crate::lanes::*;
 
-/// Writes the Pearson residuals of a full batch, ordered within each cell or across all samples.
+/// Writes the Pearson residuals of a full batch, ordered within each pattern or across all samples.
 /// A count whose fitted mean is 0 has residual 0.
 #[simd]
 pub fn ordered<S: Simd>(
     simd: S,
     batch: &Batch<S>,
     (rates, phi): (&[V<S>], &[V<S>]),
-    by_cell: bool,
+    by_pattern: bool,
     residuals: &mut [V<S>],
 ) {
-    for (cell, &rate) in rates.iter().enumerate() {
-        let (span, phi) = (batch.layout.cell(cell), of_cell(phi, cell));
+    for (pattern, &rate) in rates.iter().enumerate() {
+        let (span, phi) = (batch.layout.pattern(pattern), of_pattern(phi, pattern));
         let residuals = &mut residuals[span.clone()];
         for (residual, row) in residuals.iter_mut().zip(&batch.rows()[span]) {
             let mu = rate * row.size;
             *residual = keep(mu.simd_gt(0.), (row.y - mu) / (mu * phi.mul_add(mu, 1.)).sqrt());
         }
-        if by_cell {
+        if by_pattern {
             sort(simd, residuals);
         }
     }
-    if !by_cell {
+    if !by_pattern {
         sort(simd, residuals);
     }
 }

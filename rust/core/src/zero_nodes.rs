@@ -1,8 +1,8 @@
 //! Lets the zeros of a sparse feature share their arithmetic.
 //!
-//! Within a cell, whatever a zero adds to a likelihood, a score or a statistic is a smooth function
-//! of its log size factor. Interpolating that function turns the sum over thousands of zeros into
-//! a weighted sum over a dozen nodes, with weights that do not depend on the function.
+//! Within a pattern, whatever a zero adds to a likelihood, a score or a statistic is a smooth
+//! function of its log size factor. Interpolating that function turns the sum over thousands of
+//! zeros into a weighted sum over a dozen nodes, with weights that do not depend on the function.
 
 use std::f64::consts::PI;
 use std::ops::Range;
@@ -15,7 +15,7 @@ pub(crate) struct ZeroNodes {
     /// The weight of each node when every count is zero.
     pub totals: Vec<f64>,
     starts: Vec<usize>,
-    /// For each position in turn, its Lagrange weights on the nodes of its cell.
+    /// For each position in turn, its Lagrange weights on the nodes of its pattern.
     shares: Vec<f64>,
     share_starts: Vec<usize>,
 }
@@ -24,8 +24,9 @@ impl ZeroNodes {
     pub fn new(layout: &Layout) -> Self {
         let (mut sizes, mut totals, mut shares) = (Vec::new(), Vec::new(), Vec::new());
         let (mut starts, mut share_starts) = (vec![0], Vec::new());
-        for cell in 0..layout.n_cells() {
-            let logs: Vec<f64> = layout.sizes()[layout.cell(cell)].iter().map(|s| s.ln()).collect();
+        for pattern in 0..layout.n_patterns() {
+            let logs: Vec<f64> =
+                layout.sizes()[layout.pattern(pattern)].iter().map(|s| s.ln()).collect();
             let nodes = choose_nodes(&logs);
             let others = |k: usize, x: f64| -> f64 {
                 nodes.iter().enumerate().filter(|&(j, _)| j != k).map(|(_, z)| x - z).product()
@@ -48,15 +49,15 @@ impl ZeroNodes {
     }
 
     #[inline]
-    pub fn cell(&self, cell: usize) -> Range<usize> {
-        self.starts[cell]..self.starts[cell + 1]
+    pub fn pattern(&self, pattern: usize) -> Range<usize> {
+        self.starts[pattern]..self.starts[pattern + 1]
     }
 
-    /// Takes the sample at `position` of `cell` out of the nodes' `weights`.
+    /// Takes the sample at `position` of `pattern` out of the nodes' `weights`.
     #[inline]
-    pub fn remove(&self, weights: &mut [f64], cell: usize, position: usize) {
+    pub fn remove(&self, weights: &mut [f64], pattern: usize, position: usize) {
         let shares = &self.shares[self.share_starts[position]..];
-        for (weight, share) in weights[self.cell(cell)].iter_mut().zip(shares) {
+        for (weight, share) in weights[self.pattern(pattern)].iter_mut().zip(shares) {
             *weight -= share;
         }
     }

@@ -13,9 +13,9 @@ const KEYS: [u64; LANES] = [0, 1, 2, 3, 4, 5, 6, 7];
 /// Two crossed factors, with size factors that differ four-hundredfold.
 fn layout() -> Layout {
     let rows = [1., 0., 0., 1., 1., 0., 1., 0., 1., 1., 1., 1.];
-    let cells: Vec<usize> = (0..SAMPLES).map(|i| i % 4).collect();
+    let patterns: Vec<usize> = (0..SAMPLES).map(|i| i % 4).collect();
     let sizes: Vec<f64> = (0..SAMPLES).map(|i| (3. * (i as f64).sin()).exp()).collect();
-    Layout::new(&rows, 3, &cells, &sizes).unwrap()
+    Layout::new(&rows, 3, &patterns, &sizes).unwrap()
 }
 
 fn table(layout: &Layout) -> Vec<i64> {

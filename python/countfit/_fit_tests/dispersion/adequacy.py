@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Unpack
@@ -11,9 +9,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from countfit._base.runner import Runner, Work
-from countfit._calibration.calibration import Calibration, conclude
-from countfit._calibration.control import FEWEST_CONTROL_FEATURES, MOST_COPIES
-from countfit._data.size_factors import METHODS, estimate
+from countfit._base.types import Counts, DesignLike
+from countfit._calibration.calibration import Calibration, Scores, calibrate, conclude
+from countfit._calibration.control import control_at
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare, whole_number
 from countfit._fit_tests.envelope import (
@@ -25,7 +23,7 @@ from countfit._fit_tests.envelope import (
 from countfit._model.dispersion.estimate import Estimate, Estimator
 from countfit._model.dispersion.models import require_features, resolve
 from countfit._model.dispersion.scatter import Scatter
-from countfit._model.genewise import draw
+from countfit.io import TableLike
 
 from .results import DispersionTest
 
@@ -34,7 +32,6 @@ DEFAULT_RESAMPLES = 199
 MOST_PILOTS = 79
 # A control's p-values matter only as a distribution, so it needs fewer resamples.
 CONTROL_RESAMPLES = 99
-MOST_ATTEMPTS = 30
 # The features of a table share an estimated prior, so its p-values move together: at face value,
 # Fisher's z had a standard deviation of up to 1.1. Counting the control for less brings that to 1.
 PER_FEATURE_WORTH = 0.6
@@ -43,8 +40,8 @@ FEW_CONTROL_TABLES = 4
 
 
 def dispersion_test(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     dispersion: Any = "nbq",
     method: str | None = None,
@@ -61,21 +58,21 @@ def dispersion_test(
     for the rest.
     """
     model = resolve(dispersion, method)
-    return Sample.of(prepare(data, design, options), n_features).test(model)
+    return Subset.of(prepare(data, design, options), n_features).test(model)
 
 
 @dataclass(frozen=True)
-class Sample:
+class Subset:
     """The features on which models are fitted and tested."""
 
     study: Study
     n_features: int | None
     positions: np.ndarray
-    counts: Any
+    counts: Counts
     _scatters: dict[bool, Scatter] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, study: Study, n_features: int | None) -> Sample:
+    def of(cls, study: Study, n_features: int | None) -> Subset:
         positions = study.testable
         if n_features is not None:
             n_features = whole_number("n_features", n_features, 1)
@@ -102,8 +99,9 @@ class Sample:
         features = study.feature_frame().replace({"status": {"ok": "not_sampled"}})
         columns = ["dispersion", "statistic", "pvalue_raw", "statistic_pearson", "pvalue_pearson"]
         values = np.full((len(columns), len(features)), np.nan)
-        details: dict[str, Any] = {"parameters": {}, "control_features": 0, "failed_fits": 0}
-        pvalues, bands, level = np.empty(0), np.empty((3, 0, len(groups))), 0.95
+        details: dict[str, Any] = {"parameters": {}, "failed_fits": 0}
+        scores, calibration = _scores(np.empty(0), np.empty(0)), Calibration()
+        bands, level = np.empty((3, 0, len(groups))), 0.95
         ordered = bands[0]
         if len(self.positions):
             recipe = _Recipe(model, groups if groups.any() else None, self.n_resamples)
@@ -113,67 +111,58 @@ class Sample:
             features.iloc[self.positions, status] = np.where(ok, "ok", "failed")
             both = np.stack([tests.statistics, tests.pvalues], axis=1).reshape(4, -1)
             values[:, self.positions[ok]] = np.vstack([run.fitted.mean_phi, both])[:, ok]
-            pvalues, bands, level = tests.pvalues[0, ok], tests.bands[:, ok], tests.level
+            scores, bands, level = run.scores, tests.bands[:, ok], tests.level
             ordered = run.ordered[ok].astype(bands.dtype)
             details.update(parameters=run.fitted.parameters, failed_fits=tests.failed_fits)
-            if study.calibrate and len(control := self._control(recipe, run.fitted)):
-                pvalues = Calibration(control)(run.continuous)
-                details["control_features"] = len(control)
-        worth = PER_FEATURE_WORTH if model.per_feature else 1
+            calibration = self._calibration(recipe, run.fitted)
         features = features.assign(**dict(zip(columns, values, strict=True)))
         return DispersionTest(
             test="dispersion",
             settings=self.settings(**model.settings()),
-            details=details,
             ordered=ordered,
             bands=bands,
             level=level,
             groups=self._labels(groups),
-            **conclude(study, features, pvalues, math.ceil(worth * details["control_features"])),
+            **conclude(study, features, scores, calibration, **details),
         )
 
-    def _control(self, recipe: _Recipe, fitted: Estimate) -> np.ndarray:
-        """The continuous p-values of tables for which the model holds."""
-        study, model = self.study, recipe.model
-        copies = min(-(-FEWEST_CONTROL_FEATURES // len(self.positions)), MOST_COPIES)
+    def _calibration(self, recipe: _Recipe, fitted: Estimate) -> Calibration:
+        """Against tables for which the model holds."""
+        study, model, runner = self.study, recipe.model, self.study.runner
         resamples = min(recipe.n_resamples, max(CONTROL_RESAMPLES, recipe.n_resamples // 5))
         recipe = _Recipe(model, recipe.groups, resamples, f"{model.name}, control")
-        if not model.per_feature:
-            phi = model.control_phi(self.counts, fitted, study.runner.work)
-            fitted = dataclasses.replace(fitted, phi=phi)
-        tables = (self._control_table(model, fitted, copy) for copy in range(copies))
-        tables = (table for table in tables if len(table[0]))
-        if copies <= FEW_CONTROL_TABLES:
-            found = [recipe.run(*table, study.runner).continuous for table in tables]
-        else:
-            pieces = ((1, table) for table in tables)
-            found = study.runner.map(recipe.run_whole, pieces, total=copies, label=recipe.label)
-        return np.concatenate([[], *found])
+        # Size factors are estimated again only from all the features that had a say in them.
+        whole = len(self.positions) == len(study.testable)
+        part = study.replace(
+            table=study.table.select(self.positions),
+            size_factor_method=study.size_factor_method if whole else "given",
+        )
 
-    def _control_table(
-        self, model: Estimator, fitted: Estimate, copy: int
-    ) -> tuple[np.ndarray, Layout, int]:
-        """Counts that have been through the same filter as the data, their layout, and a seed."""
-        study, phi = self.study, fitted.phi
-        seed = study.seed_for("dispersion control", copy)
-        if model.per_feature:
-            phi = self.scatter(model.has_trend).draw(np.random.default_rng([seed, 1]))
-        # The data's features passed the filter, so those of the control are drawn until they do.
-        counts, least = np.zeros(self.counts.shape, dtype=np.int64), max(study.min_total, 1)
-        short = np.arange(len(counts))
-        for attempt in range(MOST_ATTEMPTS):
-            keys = attempt * len(counts) + short
-            counts[short] = draw(
-                fitted.rates[short], phi[short], fitted.layout, seed, Work(), keys=keys
+        def simulate(part: Study, copies: int) -> list[Study]:
+            controls = []
+            shared = (
+                None if model.per_feature else model.control_phi(self.counts, fitted, runner.work)
             )
-            if not len(short := short[counts[short].sum(axis=1) < least]):
-                break
-        sizes, method = study.size_factors, study.size_factor_method
-        # A subset of the features has little say in size factors that come from the whole table.
-        if method in METHODS and len(self.positions) == len(study.testable):
-            sizes = estimate(counts, method)
-        kept = np.delete(counts, short, axis=0)
-        return kept, Layout.of(study.design, sizes), study.seed_for("dispersion control test", copy)
+            for copy in range(copies):
+                seed = study.seed_for("dispersion control", copy)
+                rng = np.random.default_rng([seed, 1])
+                phi = self.scatter(model.has_trend).draw(rng) if shared is None else shared
+                controls.append(control_at(part, fitted.layout, fitted.rates, phi, seed))
+            return controls
+
+        def score(controls: list[Study]) -> list[Scores]:
+            tables = [
+                (c.table.counts[c.testable], c.layout, study.seed_for("dispersion control test", i))
+                for i, c in enumerate(controls)
+                if len(c.testable)
+            ]
+            if len(controls) <= FEW_CONTROL_TABLES:
+                return [recipe.run(*table, runner).scores for table in tables]
+            pieces = ((1, table) for table in tables)
+            return runner.map(recipe.run_whole, pieces, total=len(tables), label=recipe.label)
+
+        worth = PER_FEATURE_WORTH if model.per_feature else 1
+        return calibrate(part, len(self.positions), score, simulate=simulate, worth=worth)
 
     def _labels(self, groups: np.ndarray) -> list[str]:
         """The name of the group of each ordered residual."""
@@ -190,8 +179,8 @@ class _Run:
     fitted: Estimate
     ordered: np.ndarray
     tests: ResidualTests
-    continuous: np.ndarray
-    """The tie-broken vertical-distance p-values of the features whose fit converged."""
+    scores: Scores
+    """The vertical-distance p-values of the features whose fit converged."""
 
 
 @dataclass(frozen=True)
@@ -203,7 +192,7 @@ class _Recipe:
     n_resamples: int
     label: str = ""
 
-    def run(self, counts: Any, layout: Layout, seed: int, runner: Runner) -> _Run:
+    def run(self, counts: Counts, layout: Layout, seed: int, runner: Runner) -> _Run:
         fitted = self.model.estimate(counts, layout, runner.work)
         ordered = fitted.ordered_residuals(counts, self.groups)
         tests = residual_tests(
@@ -215,7 +204,12 @@ class _Recipe:
             label=self.label or self.model.name,
         )
         continuous = tests.tie_broken(np.random.default_rng(seed).random(len(ordered)))[0]
-        return _Run(fitted, ordered, tests, continuous[fitted.converged])
+        ok = fitted.converged
+        return _Run(fitted, ordered, tests, _scores(tests.pvalues[0, ok], continuous[ok]))
 
-    def run_whole(self, counts: Any, layout: Layout, seed: int, work: Work) -> np.ndarray:
-        return self.run(counts, layout, seed, Runner(work.threads, progress=False)).continuous
+    def run_whole(self, counts: Counts, layout: Layout, seed: int, work: Work) -> Scores:
+        return self.run(counts, layout, seed, Runner(work.threads, progress=False)).scores
+
+
+def _scores(raw: np.ndarray, continuous: np.ndarray) -> Scores:
+    return Scores(raw, continuous, traits=np.empty((len(raw), 0)))

@@ -9,12 +9,14 @@ from typing import Any, Unpack
 import pandas as pd
 
 from countfit._base.errors import InputError
-from countfit._base.result import format_pvalue
-from countfit._design.study import Options, prepare
+from countfit._base.result import p_equals
+from countfit._base.types import DesignLike
+from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimator
 from countfit._model.dispersion.models import MODELS, resolve
+from countfit.io import TableLike
 
-from .adequacy import Sample
+from .adequacy import Subset
 from .results import ComparisonFrame, DispersionComparison, DispersionTest, MeanDispersion
 from .trends import describe
 
@@ -30,8 +32,8 @@ TRENDS = {
 
 
 def compare_dispersions(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     models: Iterable[Any] | Mapping[str, Any] | None = None,
     method: str | None = None,
@@ -45,14 +47,14 @@ def compare_dispersions(
     and ``scatter_sd_interval``, the full ``tests``, and ``summary()``.
     """
     chosen = _labelled(MODELS if models is None else models, method)
-    sample = Sample.of(prepare(data, design, options), n_features)
-    if not len(sample.positions):
-        raise InputError(f"No feature has {sample.study.min_total} reads. Lower min_total.")
+    subset = Subset.of(prepare(data, design, options), n_features)
+    if not len(subset.positions):
+        raise InputError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
     if models is None:
-        chosen = {k: m for k, m in chosen.items() if m.fewest_features <= len(sample.positions)}
-    tests = {label: sample.test(model) for label, model in chosen.items()}
+        chosen = {k: m for k, m in chosen.items() if m.fewest_features <= len(subset.positions)}
+    tests = {label: subset.test(model) for label, model in chosen.items()}
     table = pd.DataFrame([_row(test) for test in tests.values()], pd.Index(tests, name="model"))
-    trend = describe(sample, method)
+    trend = describe(subset, method)
     adequate = list(table.index[table["adequate"]])
     simplest = next((name for name in TRENDS if name in adequate), None)
     answers = {
@@ -61,7 +63,7 @@ def compare_dispersions(
         "Do dispersions vary about the trend?": _scatter(trend, simplest),
     }
     return DispersionComparison(
-        settings=sample.settings(models=list(tests), method=method or "apl"),
+        settings=subset.settings(models=list(tests), method=method or "apl"),
         table=table,
         tests=tests,
         mean_dispersion=trend,
@@ -97,22 +99,17 @@ def _row(test: DispersionTest) -> dict[str, Any]:
     }
 
 
-def _p(test: DispersionTest) -> str:
-    text = format_pvalue(test.pvalue)
-    return f"p {text}" if text.startswith("<") else f"p = {text}"
-
-
 def _richest(test: DispersionTest | None) -> str:
     if test is None:
         return f"Not tested: the {RICHEST} model was left out."
+    own = f"when each feature has its own dispersion ({p_equals(test.pvalue)})"
     if test.pvalue >= LEVEL:
         return (
-            f"No misfit was found when each feature has its own dispersion ({_p(test)}). "
-            "That does not prove a fit, least of all with few samples."
+            f"No misfit was found {own}. That does not prove a fit, least of all with few samples."
         )
     low, high = test.fraction_misfit_interval
     return (
-        f"No. It is rejected even when each feature has its own dispersion ({_p(test)}): "
+        f"No. It is rejected even {own}: "
         f"about {test.fraction_misfit:.0%} of features fit poorly (95% interval {low:.0%} to "
         f"{high:.0%})."
     )
@@ -127,7 +124,7 @@ def _simplest(simplest: str | None, tests: dict[str, DispersionTest], adequate: 
         return f"None: every trend that was tried is rejected ({', '.join(tried)}).{others}"
     simpler = tried[: tried.index(simplest)]
     rejected = f" Simpler, and rejected: {', '.join(simpler)}." if simpler else ""
-    return f"{simplest}, {TRENDS[simplest]} ({_p(tests[simplest])}).{rejected}"
+    return f"{simplest}, {TRENDS[simplest]} ({p_equals(tests[simplest].pvalue)}).{rejected}"
 
 
 def _scatter(trend: MeanDispersion, simplest: str | None) -> str:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from countfit._base.errors import InputError
-from countfit._base.result import Result, format_pvalue
+from countfit._base.result import Result, Views, format_pvalue
 from countfit._calibration.table_test import TableTest
 from countfit._fit_tests.envelope import Envelope
+
+MODEL_RESULTS = "model_results.tsv"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -32,7 +34,12 @@ class DispersionTest(TableTest):
     groups: list[str]
     """The group of each column of ``ordered``."""
 
-    def envelope(self, feature: Any = None) -> Envelope:
+    def _views(self) -> Views:
+        views = super()._views()
+        plots = views.plots + ("probability",) * bool(self.n_tested)
+        return replace(views, bulky=("features", "groups"), plots=plots)
+
+    def envelope(self, feature: str | None = None) -> Envelope:
         """The empirical probability plot of the feature with this id (default: the worst fit)."""
         tested = self.features[self.features["status"] == "ok"]
         if feature is None and len(tested):
@@ -72,6 +79,9 @@ class MeanDispersion(Result):
     scatter_sd_interval: tuple[float, float]
     """Its 95% interval. A lower end of 0 means no evidence of scatter."""
 
+    def _views(self) -> Views:
+        return Views(self.points, bulky=("points", "curves"), plots=("mean_dispersion",))
+
     def summary(self) -> str:
         shares = ", ".join(f"{name} {share:.1%}" for name, share in self.explained.items())
         low, high = self.scatter_sd_interval
@@ -97,6 +107,21 @@ class DispersionComparison(Result):
     """The first of ``common``, ``nbp``, ``nbq`` and ``trended`` that is adequate."""
     answers: dict[str, str]
     """Each question of Mi et al. (2015), in words, with its answer."""
+
+    def _views(self) -> Views:
+        first = next(iter(self.tests.values())).features
+        columns = {
+            f"{column}_{model}": test.features[column]
+            for model, test in self.tests.items()
+            for column in ("dispersion", "pvalue", "qvalue")
+        }
+        # The annotations follow the test's own columns.
+        rest = first.iloc[:, first.columns.get_loc("pvalue_pearson") + 1 :]
+        return Views(
+            pd.concat([first[["status", "mean"]].assign(**columns), rest], axis=1),
+            tables={MODEL_RESULTS: self.table},
+            plots=("qq_models", "mean_dispersion"),
+        )
 
     def summary(self) -> str:
         rows = pd.DataFrame(

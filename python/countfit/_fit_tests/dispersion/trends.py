@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from countfit._base.errors import InputError
-from countfit._design.study import Options, prepare
+from countfit._base.types import DesignLike
+from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.models import FEWEST_FOR_A_TREND, MODELS, resolve
+from countfit.io import TableLike
 
-from .adequacy import Sample
+from .adequacy import Subset
 from .results import MeanDispersion
 
 CURVE_POINTS = 100
@@ -19,8 +21,8 @@ DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 
 
 def mean_dispersion(
-    data: Any,
-    design: Any = None,
+    data: TableLike | Study,
+    design: DesignLike = None,
     *,
     method: str | None = None,
     n_features: int | None = None,
@@ -30,20 +32,20 @@ def mean_dispersion(
 
     It resamples nothing. `method` and `n_features` are as in `dispersion_test`.
     """
-    sample = Sample.of(prepare(data, design, options), n_features)
-    if not len(sample.positions):
-        raise InputError(f"No feature has {sample.study.min_total} reads. Lower min_total.")
-    return describe(sample, method)
+    subset = Subset.of(prepare(data, design, options), n_features)
+    if not len(subset.positions):
+        raise InputError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
+    return describe(subset, method)
 
 
-def describe(sample: Sample, method: str | None) -> MeanDispersion:
-    """For a sample with at least one feature. A very small one gets no trends."""
-    study, enough = sample.study, len(sample.positions) >= FEWEST_FOR_A_TREND
+def describe(subset: Subset, method: str | None) -> MeanDispersion:
+    """For a subset with at least one feature. A very small one gets no trends."""
+    study, enough = subset.study, len(subset.positions) >= FEWEST_FOR_A_TREND
     fits = {
-        name: resolve(name, method).estimate(sample.counts, study.layout, study.runner.work)
+        name: resolve(name, method).estimate(subset.counts, study.layout, study.runner.work)
         for name in (MODELS if enough else ["common", "genewise"])
     }
-    means = study.feature_frame()["mean"].iloc[sample.positions]
+    means = study.feature_frame()["mean"].iloc[subset.positions]
     own = fits.pop("genewise").mean_phi
     shrunk = {name: fit.mean_phi for name, fit in fits.items() if MODELS[name].per_feature}
 
@@ -58,9 +60,9 @@ def describe(sample: Sample, method: str | None) -> MeanDispersion:
         # DESeq2's means are at the geometric mean of the depths.
         normalised = grid * np.exp(np.log(sizes).mean()) / sizes.mean()
         curves["deseq2"] = deseq2["a"] + deseq2["b"] / normalised
-    scatter = sample.scatter()
+    scatter = subset.scatter()
     return MeanDispersion(
-        settings=sample.settings(method=method or "apl"),
+        settings=subset.settings(method=method or "apl"),
         points=pd.DataFrame({"mean": means, "dispersion": own, **shrunk}),
         curves=pd.DataFrame(curves, pd.Index(grid, name="mean")),
         explained=_explained(np.log(means.to_numpy()[own > 0]), np.log(own[own > 0])),

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ import pandas as pd
 from countfit import _core
 from countfit._base import ids
 from countfit._base.errors import InputError
-from countfit._base.result import Result
+from countfit._base.result import Result, Views
 from countfit._base.runner import Work
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare
 from countfit._fit_tests.envelope import Envelope, ordering_groups, residual_tests
-from countfit._model.genewise import fit_features
+from countfit._model.fitting import COEFFICIENTS
+from countfit._model.genewise import Models, fit_features
+from countfit._model.residuals import Block, Resampled, pearson
 
 from .response import as_response, in_plain_terms
 
@@ -62,6 +64,18 @@ class RegressionTest(Result):
     """In input order: ``count``, ``size_factor``, ``mu``, ``phi`` and the Pearson ``residual``."""
     failed_fits: int
     """Resamples whose fit did not converge. They count with the residuals that they reached."""
+
+    def _views(self) -> Views:
+        names = ("pvalue", "pvalue_pearson", "loglik", "aic")
+        row = {"status": "ok", **{name: getattr(self, name) for name in names}}
+        coefficients = pd.DataFrame({"coef": self.coef, "se": self.se}).rename_axis("term")
+        return Views(
+            pd.DataFrame(row, [self.settings["response"]]),
+            tables={COEFFICIENTS: coefficients, **self.envelope._views().tables},
+            headline={"pvalue": self.pvalue},
+            bulky=("envelope", "observations"),
+            plots=("probability", "rootogram"),
+        )
 
     def summary(self) -> str:
         model, design = self.settings["model"], self.settings["design"]
@@ -115,8 +129,8 @@ def regression_test(
     n_resamples, groups = study.n_resamples or DEFAULT_RESAMPLES, ordering_groups(study.design)
 
     # With one rate there is no power to estimate.
-    fitted = "nb2" if model == "nbp" and study.design.n_cells == 1 else model
-    request = (fitted, method == "apl", bool(groups.any()))
+    fitted = "nb2" if model == "nbp" and study.design.n_patterns == 1 else model
+    request = Request(fitted, method == "apl", bool(groups.any()))
     fit = _Fit(**_core.regression_fit(study.table.counts, study.layout, request))
     if not (fit.converged and math.isfinite(fit.loglik)):
         raise InputError(
@@ -132,10 +146,9 @@ def regression_test(
     )
 
     estimates, notices = _estimates(study, fit, model, response.labels)
-    if (
-        request[:2] == ("nbp", False)
-        and np.subtract(*study.design.matrix.shape) < FEWEST_DF_FOR_NBP
-    ):
+    if (request.model, request.adjusted) == ("nbp", False) and np.subtract(
+        *study.design.matrix.shape
+    ) < FEWEST_DF_FOR_NBP:
         notices.append(
             "With so few observations, NBP by maximum likelihood is rejected too often: "
             f"use {ids.option('method', 'apl')}."
@@ -172,11 +185,20 @@ def regression_test(
     )
 
 
+class Request(NamedTuple):
+    """How the core fits a response, and each resample of it."""
+
+    model: str
+    adjusted: bool
+    by_pattern: bool
+    """Whether residuals are ordered within each pattern."""
+
+
 @dataclass(frozen=True)
 class _Fit:
     rates: np.ndarray
     phi: np.ndarray
-    """One for all cells, or one for each."""
+    """One for all patterns, or one for each."""
     alpha: tuple[float, float] | None
     loglik: float
     converged: bool
@@ -193,15 +215,13 @@ def _choice(name: str, value: Any, choices: Collection[str]) -> str:
 def _resample(
     layout: Layout,
     fit: _Fit,
-    request: tuple[str, bool, bool],
+    request: Request,
     seed: int,
-    first: int,
-    count: int,
+    block: Block,
     work: Work,
-) -> tuple[np.ndarray, int]:
-    models = (fit.rates, fit.phi, np.zeros(1))
-    ordered, failed = _core.regression_resample(layout, models, request, (seed, first, count), work)
-    return ordered[:, None], failed
+) -> Resampled:
+    models = Models(fit.rates, fit.phi, np.zeros(1))
+    return Resampled(**_core.regression_resample(layout, models, request, seed, block, work))
 
 
 def _estimates(
@@ -218,8 +238,8 @@ def _estimates(
         scale = np.abs(layout.rows).max(axis=0)
         coef = coef + np.linalg.lstsq(layout.rows[live] / scale, shift, rcond=None)[0] / scale
 
-    mu = fit.rates[layout.cells] * layout.sizes
-    phi = np.broadcast_to(fit.phi, fit.rates.shape)[layout.cells]
+    mu = layout.means(fit.rates)
+    phi = np.broadcast_to(fit.phi, fit.rates.shape)[layout.patterns]
     alpha = fit.alpha
     if model == "nbp" and np.max(phi * mu) < POISSON_LIMIT:
         alpha, phi = (-math.inf, 0.0), 0 * phi
@@ -238,8 +258,7 @@ def _estimates(
             f"The design sets apart {np.sum(mu == 0):,} of the zeros, whose fitted mean is 0. "
             "The coefficients that depend on them are infinite, and shown as merely large."
         )
-    spread = np.sqrt(mu * (1 + phi * mu))
-    residual = np.divide(counts[0] - mu, spread, out=np.zeros_like(mu), where=mu > 0)
+    residual = pearson(counts[0], mu, phi)
     columns = {"count": counts[0], "size_factor": layout.sizes, "mu": mu, "phi": phi}
     names = pd.Index(study.design.columns)
     estimates = {

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from countfit._base.errors import InputError
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._data.values import dense
 from countfit._design.layout import Layout
 from countfit._model.genewise import draw
+from countfit._model.residuals import Block, Resampled
 
 from .estimate import Estimate
 
@@ -26,7 +29,7 @@ class DispersionModel(Protocol):
 
     def fit(
         self, counts: np.ndarray, design: np.ndarray, size_factors: np.ndarray
-    ) -> tuple[Any, Any]:
+    ) -> tuple[ArrayLike, ArrayLike]:
         """μ (features × samples) and φ (one number, one per feature, or features × samples).
 
         `counts` has features in rows, each with some reads, and `design` has a row per sample.
@@ -53,9 +56,9 @@ class Custom:
     def settings(self) -> dict[str, Any]:
         return {"dispersion": self.name}
 
-    def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate:
+    def estimate(self, counts: Counts, layout: Layout, work: Work) -> Estimate:
         counts = dense(counts)
-        design, sizes = layout.rows[layout.cells], layout.sizes
+        design, sizes = layout.matrix, layout.sizes
         rows, columns = counts.any(axis=1), sizes > 0
         rates, phi, block = np.zeros(counts.shape), np.zeros(counts.shape), np.ix_(rows, columns)
         if rows.any():
@@ -64,11 +67,11 @@ class Custom:
             rates[block] = mu / sizes[columns]
         converged = np.isfinite(rates + phi).all(axis=1)
         rates[~converged] = phi[~converged] = 0
-        # The model may give samples of one cell different means, so each is a cell of its own.
+        # The model may give samples of one pattern different means, so each gets its own.
         by_sample = Layout(design, np.arange(len(sizes), dtype=np.int64), sizes)
         return Estimate(by_sample, rates, phi, converged, {})
 
-    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
+    def control_phi(self, counts: Counts, fitted: Estimate, work: Work) -> np.ndarray:
         return fitted.phi
 
     def resample(
@@ -76,23 +79,24 @@ class Custom:
         fitted: Estimate,
         groups: np.ndarray | None,
         seed: int,
-        first: int,
-        count: int,
+        block: Block,
         work: Work,
-    ) -> tuple[np.ndarray, int]:
+    ) -> Resampled:
         features = len(fitted.rates)
-        ordered, failures = np.empty((count, *fitted.rates.shape), dtype=np.float32), 0
-        for i in range(count):
-            keys = (first + i) * features + np.arange(features)
+        ordered, failures = np.empty((block.count, *fitted.rates.shape), dtype=np.float32), 0
+        for i in range(block.count):
+            keys = (block.first + i) * features + np.arange(features)
             counts = draw(fitted.rates, fitted.phi, fitted.layout, seed, Work(), keys=keys)
             again = self.estimate(counts, fitted.layout, work)
             ordered[i] = again.ordered_residuals(counts, groups)
             failures += int(np.sum(~again.converged))
             if work.advance is not None:
                 work.advance(1)
-        return ordered, failures
+        return Resampled(ordered, failures)
 
-    def _checked(self, fitted: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def _checked(
+        self, fitted: tuple[ArrayLike, ArrayLike], shape: tuple[int, int]
+    ) -> tuple[np.ndarray, np.ndarray]:
         try:
             mu, phi = (np.asarray(part, dtype=float) for part in fitted)
             phi = np.broadcast_to(phi[:, None] if phi.ndim == 1 else phi, shape)

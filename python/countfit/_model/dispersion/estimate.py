@@ -8,8 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._data.values import dense
 from countfit._design.layout import Layout
+from countfit._model.residuals import Block, Resampled, pearson
 
 
 @dataclass(frozen=True)
@@ -17,10 +19,10 @@ class Estimate:
     """A model fitted to a matrix of counts. Arrays have features in rows."""
 
     layout: Layout
-    """The cells to which the columns of `rates` and `phi` belong."""
+    """The patterns to which the columns of `rates` and `phi` belong."""
     rates: np.ndarray
     phi: np.ndarray
-    """One column, or one for each cell."""
+    """One column, or one for each pattern."""
     converged: np.ndarray
     parameters: dict[str, float]
 
@@ -29,17 +31,15 @@ class Estimate:
         """Each feature's dispersion: over its samples with a positive mean, the geometric mean."""
         if self.phi.shape[1] == 1:
             return self.phi[:, 0]
-        weights = (self.rates > 0) * np.bincount(self.layout.cells) + 1e-300
+        weights = (self.rates > 0) * np.bincount(self.layout.patterns) + 1e-300
         with np.errstate(divide="ignore"):
             return np.exp(np.average(np.log(self.phi), axis=1, weights=weights))
 
-    def ordered_residuals(self, counts: Any, groups: np.ndarray | None) -> np.ndarray:
+    def ordered_residuals(self, counts: Counts, groups: np.ndarray | None) -> np.ndarray:
         """Pearson residuals, ordered within the samples' `groups`, or across all samples."""
-        cells = self.layout.cells
-        mu = self.rates[:, cells] * self.layout.sizes
-        variance = mu + mu * mu * (self.phi if self.phi.shape[1] == 1 else self.phi[:, cells])
-        deviation = dense(counts) - mu
-        residuals = np.divide(deviation, np.sqrt(variance), out=np.zeros_like(mu), where=mu > 0)
+        residuals = pearson(
+            dense(counts), self.layout.means(self.rates), self.layout.by_sample(self.phi)
+        )
         if groups is None:
             return np.sort(residuals)
         return np.hstack([np.sort(residuals[:, groups == g]) for g in range(groups.max() + 1)])
@@ -64,9 +64,9 @@ class Estimator(Protocol):
 
     def settings(self) -> dict[str, Any]: ...
 
-    def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate: ...
+    def estimate(self, counts: Counts, layout: Layout, work: Work) -> Estimate: ...
 
-    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
+    def control_phi(self, counts: Counts, fitted: Estimate, work: Work) -> np.ndarray:
         """For a model that is not `per_feature`: its best guess at the true dispersions."""
 
     def resample(
@@ -74,8 +74,7 @@ class Estimator(Protocol):
         fitted: Estimate,
         groups: np.ndarray | None,
         seed: int,
-        first: int,
-        count: int,
+        block: Block,
         work: Work,
-    ) -> tuple[np.ndarray, int]:
-        """A `residuals.Resample` of the whole table, once the first three arguments are bound."""
+    ) -> Resampled:
+        """A `Resample` of the whole table, once the first three arguments are bound."""

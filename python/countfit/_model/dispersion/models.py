@@ -6,14 +6,17 @@ import dataclasses
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from countfit import _core
 from countfit._base.errors import InputError
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._design.layout import Layout
+from countfit._model.genewise import Models
+from countfit._model.residuals import Block, Resampled
 
 from .custom import Custom, DispersionModel
 from .estimate import Estimate, Estimator
@@ -51,30 +54,37 @@ class BuiltIn:
     def settings(self) -> dict[str, Any]:
         return {"dispersion": self.name, **vars(self)}
 
-    def estimate(self, counts: Any, layout: Layout, work: Work) -> Estimate:
+    def estimate(self, counts: Counts, layout: Layout, work: Work) -> Estimate:
         """Fits a dense or CSR matrix of counts, with features in rows."""
-        rates, phi, converged, values = _core.estimate_dispersions(
-            counts, layout, self, False, work
-        )
-        parameters = dict(zip(self.parameter_names, values, strict=True))
-        return Estimate(layout, rates, phi, converged, parameters)
+        fit = _core.estimate_dispersions(counts, layout, self, False, work)
+        parameters = dict(zip(self.parameter_names, fit["parameters"], strict=True))
+        return Estimate(layout, fit["rates"], fit["phi"], fit["converged"], parameters)
 
-    def control_phi(self, counts: Any, fitted: Estimate, work: Work) -> np.ndarray:
-        return _core.estimate_dispersions(counts, fitted.layout, self, True, work)[1]
+    def control_phi(self, counts: Counts, fitted: Estimate, work: Work) -> np.ndarray:
+        return _core.estimate_dispersions(counts, fitted.layout, self, True, work)["phi"]
 
     def resample(
         self,
         fitted: Estimate,
         groups: np.ndarray | None,
         seed: int,
-        first: int,
-        count: int,
+        block: Block,
         work: Work,
-    ) -> tuple[np.ndarray, int]:
-        features = (fitted.rates, fitted.phi, np.arange(len(fitted.rates)))
-        model = (self, features, list(fitted.parameters.values()))
-        streams = (seed, first, count)
-        return _core.resample_dispersions(fitted.layout, model, groups is not None, streams, work)
+    ) -> Resampled:
+        features = Models(fitted.rates, fitted.phi, np.arange(len(fitted.rates)))
+        model = Fitted(self, features, list(fitted.parameters.values()))
+        by_pattern = groups is not None
+        return Resampled(
+            **_core.resample_dispersions(fitted.layout, model, by_pattern, seed, block, work)
+        )
+
+
+class Fitted(NamedTuple):
+    """A built-in model with its fit, as the core resamples it."""
+
+    model: BuiltIn
+    features: Models
+    parameters: list[float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +171,10 @@ MODELS: dict[str, type[BuiltIn]] = {
 }
 
 
-def resolve(dispersion: Any, method: str | None = None) -> Estimator:
+ModelLike: TypeAlias = str | BuiltIn | type[BuiltIn] | DispersionModel
+
+
+def resolve(dispersion: ModelLike, method: str | None = None) -> Estimator:
     """The model that a name or an object stands for. `method` overrides a built-in model's own."""
     if isinstance(dispersion, str):
         dispersion = MODELS.get(dispersion.strip().lower().replace("_", "-"), dispersion)

@@ -7,12 +7,12 @@ integrated over that prior on a grid, so the noise of its own estimate is not ta
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from countfit import _core
 from countfit._base.runner import Work
+from countfit._base.types import Counts
 from countfit._design.layout import Layout
 
 # The core evaluates each likelihood at these log dispersions; cubics fill in the finer grid.
@@ -41,7 +41,7 @@ class Scatter:
     """The trend's coefficients, then the sd."""
 
     @classmethod
-    def fit(cls, counts: Any, layout: Layout, work: Work, *, trend: bool = True) -> Scatter:
+    def fit(cls, counts: Counts, layout: Layout, work: Work, *, trend: bool = True) -> Scatter:
         profile = _core.dispersion_profiles(counts, layout, np.exp(KNOTS), work) @ _interpolation()
         likelihood = _density(profile - profile.max(axis=1, keepdims=True))
         most = len(profile) // FEATURES_PER_COEFFICIENT - 1

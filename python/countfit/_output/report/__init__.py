@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,15 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from countfit import plot
 from countfit._base.errors import InputError
 from countfit._base.result import Result, format_pvalue
-from countfit._check.findings import CheckReport
 from countfit._core import __version__
 from countfit._output.saving.folder import write_file
-from countfit._output.saving.views import feature_table
 from countfit.plot.canvas import COLOURS, compact
 
 from . import evidence, worst
-from .drawing import plain_style
+from .drawing import image, plain_style
 
 VERDICTS = {
     "no_misfit_found": ("No misfit found", "#00684A"),
@@ -30,36 +30,38 @@ VERDICTS = {
     "inconclusive": ("Inconclusive", "#5C5470"),
 }
 
+# What each template shows beyond the result itself.
+_CONTENT: dict[str, Callable[[Any], dict[str, object]]] = {
+    "result": lambda result: {
+        "plots": [image(getattr(plot, name), result) for name in result._views().plots]
+    },
+    "check": lambda report: {"parts": evidence.parts(report), "worst": worst.table(report)},
+}
+
 
 def page(result: Result, path: str | os.PathLike[str] | None = None) -> str:
     target = None if path is None else Path(path).expanduser()
     if target and target.is_file() and target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{target} exists, and is not an .html file. Choose another name.")
+    name = result._views().page
     with plain_style():
-        if isinstance(result, CheckReport):
-            html = _render("check", result, parts=evidence.parts(result), worst=worst.table(result))
-        else:
-            html = _render("result", result, plots=evidence.plots_of(result))
+        html = _render(name, result, **_CONTENT[name](result))
     if target:
         write_file(target, html.encode())
     return html
 
 
 def notebook_view(result: Result) -> str:
-    return _render("notebook", result)
+    return _render(f"{result._views().page}-notebook", result)
 
 
-def _render(name: str, result: Result, **context: Any) -> str:
-    if isinstance(result, CheckReport):
-        context["title"], context["colour"] = VERDICTS[result.verdict]
-    else:
-        context["leading"] = _leading_features(result)
+def _render(name: str, result: Result, **context: object) -> str:
     html = _environment().get_template(f"{name}.html").render(result=result, **context)
     return html.encode(errors="replace").decode()  # a file's name can hold a lone surrogate
 
 
 def _leading_features(result: Result) -> pd.DataFrame | None:
-    features = feature_table(result)
+    features = result._views().features
     if features is None or "qvalue" not in features:
         return None
     return (
@@ -76,12 +78,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(version=__version__, colours=COLOURS)
+    environment.globals.update(version=__version__, colours=COLOURS, verdicts=VERDICTS)
     environment.filters.update(
         code=lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))),
         commas="{:,}".format,
         percent=evidence.percent,
         pvalue=format_pvalue,
         compact=compact,
+        leading=_leading_features,
     )
     return environment

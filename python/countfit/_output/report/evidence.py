@@ -8,18 +8,8 @@ from typing import NamedTuple
 
 from countfit import plot
 from countfit._base import ids
-from countfit._base.result import Result
-from countfit._calibration.table_test import TableTest
-from countfit._check.findings import CheckReport, MockComparison
+from countfit._check.findings import CheckReport
 from countfit._check.verdict import NB_TESTS
-from countfit._differential.rank import RankTest
-from countfit._fit_tests.dispersion.results import (
-    DispersionComparison,
-    DispersionTest,
-    MeanDispersion,
-)
-from countfit._fit_tests.envelope import Envelope
-from countfit._fit_tests.regression.analysis import RegressionTest
 from countfit._fit_tests.zeros import ZeroInflationTest
 from countfit.plot.evidence import profile_bins
 
@@ -43,22 +33,6 @@ def parts(report: CheckReport) -> list[Part]:
     """Those parts for which the check has evidence."""
     makers = (_fit, _harm, _samples, _power, _profiles, _directions, _zeros, _dispersion)
     return [part for make in makers for part in make(report)]
-
-
-def plots_of(result: Result) -> list[str]:
-    """The images for a result that is not a check."""
-    plots = {
-        TableTest | RankTest: (plot.histogram, plot.qq),
-        DispersionComparison: (plot.qq_models, plot.mean_dispersion),
-        MeanDispersion: (plot.mean_dispersion,),
-        MockComparison: (plot.mock,),
-        Envelope: (plot.probability,),
-        RegressionTest: (plot.probability, plot.rootogram),
-    }
-    chosen = [draw for kind, draws in plots.items() if isinstance(result, kind) for draw in draws]
-    if isinstance(result, DispersionTest) and result.n_tested:
-        chosen.append(plot.probability)
-    return [image(draw, result) for draw in chosen]
 
 
 def _fit(report: CheckReport) -> Iterator[Part]:

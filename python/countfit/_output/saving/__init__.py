@@ -8,13 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from countfit._base.errors import InputError
-from countfit._base.result import Result
-from countfit._check.findings import CheckReport
-
-SUMMARY, ARCHIVE, FEATURES = "summary.json", "result.zip", "feature_results.tsv"
-CHECK_FILES = SAMPLES, REPORT, MULTIQC = "sample_results.tsv", "report.html", "countfit_mqc.json"
-REGRESSION_FILES = COEFFICIENTS, ENVELOPE = "coefficients.tsv", "envelope.tsv"
-MODELS, MOCKS = "model_results.tsv", "mock_results.tsv"
+from countfit._base.result import ARCHIVE, FEATURES, MULTIQC, REPORT, SUMMARY, Result
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[str]) -> None:
@@ -28,10 +22,12 @@ def save(result: Result, folder: str | os.PathLike[str]) -> Path:
     from . import archive, multiqc, tsv, views
     from .folder import as_json, write_set
 
-    files = {name: tsv.as_tsv(*table) for name, table in views.tables(result).items()}
-    if isinstance(result, CheckReport):
-        files[REPORT] = result.to_html().encode()
-        files[MULTIQC] = as_json(multiqc.custom_content(result))
+    files = {name: tsv.as_tsv(table) for name, table in views.tables(result).items()}
+    makers = {
+        REPORT: lambda: result.to_html().encode(),
+        MULTIQC: lambda: as_json(multiqc.custom_content(result)),
+    }
+    files |= {name: makers[name]() for name in result._views().files}
     files[ARCHIVE] = archive.pack(result)
     path = Path(folder).expanduser()
     write_set(path, files, SUMMARY, views.summary_facts(result))

@@ -9,13 +9,13 @@ import pandas as pd
 from countfit._base import ids
 from countfit._base.errors import InputError
 from countfit._base.result import Result
-from countfit._check.findings import CheckReport
 
-from .views import feature_table, summary_facts
+from .views import summary_facts
 
 
 def annotate(adata: Any, result: Result, key: str) -> None:
-    features = feature_table(result)
+    views = result._views()
+    features = views.features
     if features is None or not hasattr(adata, "var_names"):
         raise InputError("to_anndata takes an AnnData, and a result with a row for each feature.")
     if not isinstance(key, str) or not key or "/" in key:
@@ -26,8 +26,8 @@ def annotate(adata: Any, result: Result, key: str) -> None:
     # Annotations came from .var in the first place.
     own = [name for name in features if not _is_annotation(features[name], adata.var)]
     frames = {"var": features[own]}
-    if isinstance(result, CheckReport):
-        frames["obs"] = result.samples
+    if views.samples is not None:
+        frames["obs"] = views.samples
     added = {axis: _aligned(frame, getattr(adata, axis), key) for axis, frame in frames.items()}
     stale = {axis: list(earlier.get(f"{axis}_columns", ())) for axis in ("var", "obs")}
     for axis, frame in added.items():

@@ -6,8 +6,6 @@ import zlib
 from html import escape
 from typing import Any
 
-from countfit._check.findings import CheckReport
-
 from .views import plain
 
 _COLUMNS: dict[str, dict[str, Any]] = {
@@ -31,7 +29,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
 }
 
 
-def custom_content(report: CheckReport) -> dict[str, Any]:
+def custom_content(report: Any) -> dict[str, Any]:
     samples = report.samples.assign(
         extreme_percent=100 * report.samples["extreme_share"],
         expected_percent=100 * report.samples["expected_share"],

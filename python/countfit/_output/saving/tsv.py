@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"(?![-+;]+\Z)'*(\s*[-+=@]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[\t\r\n"]|[,;]\s*=')
 
 
-def as_tsv(frame: pd.DataFrame, index: str) -> bytes:
+def as_tsv(frame: pd.DataFrame) -> bytes:
     """Floats keep every digit, and a missing value is NA. The index is the first column.
 
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
@@ -33,5 +33,5 @@ def as_tsv(frame: pd.DataFrame, index: str) -> bytes:
         return written.tolist()
 
     columns = [cells(frame.index), *(cells(column) for _, column in frame.items())]
-    rows = [map(text, [index, *frame.columns]), *zip(*columns, strict=True)]
+    rows = [map(text, [frame.index.name, *frame.columns]), *zip(*columns, strict=True)]
     return "".join("\t".join(row) + "\n" for row in rows).encode(errors="backslashreplace")

@@ -9,87 +9,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit._base.result import Result
-from countfit._check.findings import CheckReport, MockComparison, WorstFeatures
-from countfit._fit_tests.dispersion.results import DispersionComparison, MeanDispersion
-from countfit._fit_tests.envelope import Envelope
-from countfit._fit_tests.regression.analysis import RegressionTest
-from countfit._model.fitting import Fit
+from countfit._base.result import FEATURES, SAMPLES, Result
 
-from . import COEFFICIENTS, ENVELOPE, FEATURES, MOCKS, MODELS, SAMPLES
 from .archive import STAMP, fields_of
 
-# Fields that grow with the table. They are left to the TSV files and the archive.
-_BULKY = {"features", "samples", "points", "curves", "by_shuffle", "shuffles", "groups", "pvalues"}
-_BULKY |= {"worst", "envelope", "observations"}
-_HEADLINES = ("pvalue", "fraction_misfit", "fraction_misfit_interval")
 
-
-def feature_table(result: Result) -> pd.DataFrame | None:
-    """A row for each feature, if the result has features."""
-    match result:
-        case DispersionComparison(tests=tests):
-            first = next(iter(tests.values())).features
-            columns = {
-                f"{column}_{model}": test.features[column]
-                for model, test in tests.items()
-                for column in ("dispersion", "pvalue", "qvalue")
-            }
-            # The annotations follow the test's own columns.
-            rest = first.iloc[:, first.columns.get_loc("pvalue_pearson") + 1 :]
-            return pd.concat([first[["status", "mean"]].assign(**columns), rest], axis=1)
-        case RegressionTest():
-            names = ("pvalue", "pvalue_pearson", "loglik", "aic")
-            row = {"status": "ok", **{name: getattr(result, name) for name in names}}
-            return pd.DataFrame(row, [result.settings["response"]])
-        case MockComparison():
-            return result.groups.to_frame()
-        case MeanDispersion():
-            return result.points
-        case WorstFeatures():
-            return result.phi.to_frame()
-    return getattr(result, "features", None)
-
-
-def tables(result: Result) -> dict[str, tuple[pd.DataFrame, str]]:
-    """By file name: a table, and the heading of its index."""
-    found = {}
-    if (features := feature_table(result)) is not None:
-        found[FEATURES] = features, "feature"
-    match result:
-        case CheckReport():
-            found[SAMPLES] = result.samples, "sample"
-        case DispersionComparison():
-            found[MODELS] = result.table, "model"
-        case MockComparison():
-            found[MOCKS] = result.rates.set_index("test"), "test"
-        case Fit():
-            found[COEFFICIENTS] = result.coef, "feature"
-        case RegressionTest():
-            found[COEFFICIENTS] = pd.DataFrame({"coef": result.coef, "se": result.se}), "term"
-            found[ENVELOPE] = result.envelope.points.set_index("group"), "group"
-        case Envelope():
-            found[ENVELOPE] = result.points.set_index("group"), "group"
-    return found
+def tables(result: Result) -> dict[str, pd.DataFrame]:
+    """By file name. The name of a table's index heads its first column."""
+    views = result._views()
+    axes = {FEATURES: (views.features, "feature"), SAMPLES: (views.samples, "sample")}
+    found = {
+        name: rows.rename_axis(axis) for name, (rows, axis) in axes.items() if rows is not None
+    }
+    return found | views.tables
 
 
 def summary_facts(result: Result) -> dict[str, Any]:
     """The content of summary.json."""
-    main = result.smooth if isinstance(result, CheckReport) else result
     facts = {**STAMP, "result": type(result).__name__, "seed": result.settings.get("seed")}
-    facts |= {name: getattr(result, name) for name in ("verdict",) if hasattr(result, name)}
-    facts |= {name: getattr(main, name) for name in _HEADLINES if hasattr(main, name)}
-    return plain({**facts, **_figures(result), "settings": result.settings})
+    return plain(
+        {**facts, **result._views().headline, **_figures(result), "settings": result.settings}
+    )
 
 
 def _figures(result: Result) -> dict[str, Any]:
+    left_out = {"settings", *result._views().bulky}
     figures = {
         name: value
         for name, value in fields_of(result).items()
-        if name not in {"settings", *_BULKY} and not isinstance(value, np.ndarray)
+        if name not in left_out and not isinstance(value, np.ndarray)
     }
-    if isinstance(result, Fit):
-        del figures["coef"]
     if (features := getattr(result, "features", None)) is not None:
         figures["status_counts"] = dict(sorted(features["status"].value_counts().items()))
     return figures

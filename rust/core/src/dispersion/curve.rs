@@ -58,20 +58,22 @@ impl Curve<3> for Power {
 }
 
 /// NBP (`K` = 2) and NBQ (`K` = 3) of Di et al. (2011) and Mi et al. (2015). The parameters are the
-/// coefficients of log φ in the log of a cell's mean at the average depth, from a first fit.
+/// coefficients of log φ in the log of a pattern's mean at the average depth, from a first fit.
 ///
 /// Low fitted means are noisy, and flatten the curve. So with `by_feature` it is fitted to each
-/// feature's mean over all samples instead, and only then read off at the cells' means.
+/// feature's mean over all samples instead, and only then read off at the patterns' means.
 pub fn polynomial_in_mean<S: Simd, const K: usize>(
     table: &mut Table<S>,
     adjusted: bool,
     by_feature: bool,
 ) -> Result<Dispersions<S>> {
     let (simd, layout, depth) = (table.simd, table.layout, table.mean_depth());
-    let cells = layout.n_cells();
+    let patterns = layout.n_patterns();
     table.refit(&table.vectors(|_| TYPICAL_PHI))?;
-    let shallowest: Vec<f64> = (0..cells)
-        .map(|cell| layout.sizes()[layout.cell(cell)].iter().copied().filter(|&size| size > 0.))
+    let shallowest: Vec<f64> = (0..patterns)
+        .map(|pattern| {
+            layout.sizes()[layout.pattern(pattern)].iter().copied().filter(|&size| size > 0.)
+        })
         .map(|sizes| sizes.fold(f64::MAX, f64::min))
         .collect();
     // Below half a read for each coefficient a fitted mean says little, and a curve runs wild.
@@ -80,7 +82,7 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
     simd.vectorize(
         #[inline(always)]
         || {
-            for (rates, reads) in table.rates().chunks(cells).zip(&table.reads) {
+            for (rates, reads) in table.rates().chunks(patterns).zip(&table.reads) {
                 let mut all = reads.simd_gt(0.);
                 for (&rate, &size) in rates.iter().zip(&shallowest) {
                     all &= (rate * size).simd_ge(1.);
@@ -109,7 +111,7 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
     let parameters = if by_feature {
         let samples = table.depths().count() as f64;
         let pooled = table.vectors(|f| (at(&table.reads, f).max(1.) / samples).ln() / UNIT);
-        // Cells can lie far outside the range of the features, where the curve is a guess.
+        // Patterns can lie far outside the range of the features, where the curve is a guess.
         let (low, high) = range(&pooled, &used);
         let margin = 0.2 * (high - low).max(0.);
         x.iter_mut().for_each(|x| *x = x.max(low - margin).min(high + margin));
@@ -134,7 +136,7 @@ pub fn power<S: Simd>(
     Ok(evaluate::<S, 3, Power>(table.simd, parameters, x))
 }
 
-/// Fits a curve in `x`, which has one vector for each batch or one for each of its cells.
+/// Fits a curve in `x`, which has one vector for each batch or one for each of its patterns.
 fn fit<S: Simd, const K: usize, C: Curve<K>>(
     table: &mut Table<S>,
     (x, used): (&[V<S>], &[Mask<S>]),
@@ -155,7 +157,7 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
             K * (K + 1),
             #[inline(always)]
             |kit, batch, index, sums| {
-                let (x, phi) = (&x[index * width..][..width], &mut kit.cells[..width]);
+                let (x, phi) = (&x[index * width..][..width], &mut kit.patterns[..width]);
                 for (phi, &x) in phi.iter_mut().zip(x) {
                     *phi = bounded(C::at(parameters, x).0);
                 }
@@ -163,7 +165,7 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
                 if width == 1 {
                     kit.slopes[0] = kit.fitter.profile(simd, batch, phi[0], adjusted);
                 } else {
-                    kit.fitter.profile_cells(simd, batch, phi, adjusted, &mut kit.slopes);
+                    kit.fitter.profile_patterns(simd, batch, phi, adjusted, &mut kit.slopes);
                 }
                 for ((&x, &phi), &slope) in x.iter().zip(&*phi).zip(&kit.slopes) {
                     let free = used[index] & phi.simd_gt(LEAST_PHI) & phi.simd_lt(LARGEST_PHI);

@@ -78,28 +78,29 @@ impl Setting {
     #[simd]
     fn start<S: Simd>(&self, simd: S, kit: &mut Kit<S>, batch: &Batch<S>) -> (V<S>, V<S>) {
         let (layout, zero) = (batch.layout, splat(simd, 0.));
-        let normalised = |cell| {
-            let rows = batch.cell(cell).0.iter().zip(&layout.sizes()[layout.cell(cell)]);
+        let normalised = |pattern| {
+            let rows =
+                batch.pattern(pattern).0.iter().zip(&layout.sizes()[layout.pattern(pattern)]);
             rows.filter(|(_, size)| **size > 0.).map(|(row, size)| (row.y, self.depth / size))
         };
         let (mut mean, mut poisson) = (zero, 0.);
-        let mut replicates = vec![zero; layout.n_cells()];
-        for (cell, sum) in kit.cells.iter_mut().enumerate() {
+        let mut replicates = vec![zero; layout.n_patterns()];
+        for (pattern, sum) in kit.patterns.iter_mut().enumerate() {
             *sum = zero;
-            for (y, factor) in normalised(cell) {
+            for (y, factor) in normalised(pattern) {
                 *sum += y * factor;
-                replicates[cell] += 1.;
+                replicates[pattern] += 1.;
                 poisson += factor;
             }
             mean += *sum / self.samples;
         }
         let mut equations = NormalEquations::new(simd, layout);
         equations.factorise(simd, &replicates);
-        equations.project(simd, &mut kit.cells);
+        equations.project(simd, &mut kit.patterns);
         let (mut about_model, mut about_mean) = (zero, zero);
-        for (cell, fitted) in kit.cells.iter().enumerate() {
+        for (pattern, fitted) in kit.patterns.iter().enumerate() {
             let (fitted, inverse) = (fitted.max(1.), 1. / fitted.max(1.));
-            for (y, factor) in normalised(cell) {
+            for (y, factor) in normalised(pattern) {
                 let (residual, deviation) = (y * factor - fitted, y * factor - mean);
                 about_model += residual.mul_sub(residual, fitted) * inverse * inverse;
                 about_mean += deviation * deviation;
@@ -109,7 +110,7 @@ impl Setting {
         let start = (about_model / self.df).min(excess / (mean * mean).max(1e-300));
         let start = start.max(LEAST_PHI).min(self.largest);
         if layout.is_one_way() {
-            for (rate, &fitted) in kit.fitter.rates.iter_mut().zip(&kit.cells) {
+            for (rate, &fitted) in kit.fitter.rates.iter_mut().zip(&kit.patterns) {
                 *rate = fitted / self.depth;
             }
         } else {
@@ -169,13 +170,14 @@ impl Setting {
 /// Copies the counts to the spare batch, with their fitted means as its size factors.
 #[simd]
 fn hold_means<S: Simd>(_: S, kit: &mut Kit<S>, batch: &Batch<S>) {
-    let (rates, cells) = (&kit.fitter.rates, batch.layout.cells());
+    let (rates, patterns) = (&kit.fitter.rates, batch.layout.patterns());
     kit.spare.fill(
         #[inline(always)]
         |rows| {
-            for ((row, given), &cell) in rows.iter_mut().zip(batch.rows()).zip(cells) {
+            for ((row, given), &pattern) in rows.iter_mut().zip(batch.rows()).zip(patterns) {
                 row.y = given.y;
-                row.size = keep(given.size.simd_gt(0.), (rates[cell] * given.size).max(LEAST_MEAN));
+                row.size =
+                    keep(given.size.simd_gt(0.), (rates[pattern] * given.size).max(LEAST_MEAN));
             }
         },
     );

@@ -24,7 +24,7 @@ use crate::{Counts, Job, Layout, Result};
 #[derive(Clone, Copy)]
 pub enum Kind {
     Common,
-    /// Log φ linear in the log of each cell's mean.
+    /// Log φ linear in the log of each pattern's mean.
     Nbp,
     /// Log φ quadratic in it.
     Nbq,
@@ -52,14 +52,14 @@ pub struct Model {
 /// A fitted model. Matrices are row-major, with features in rows.
 pub struct Estimate {
     pub rates: Vec<f64>,
-    /// One for each feature, or features by cells.
+    /// One for each feature, or features by patterns.
     pub phi: Vec<f64>,
     pub converged: Vec<bool>,
     /// What the features share; each model's module says what.
     pub parameters: Vec<f64>,
 }
 
-/// Dispersions, as one vector or one for each cell of each batch in turn, and shared parameters.
+/// Dispersions, as one vector or one for each pattern of each batch in turn, and shared parameters.
 type Dispersions<S> = (Vec<V<S>>, Vec<f64>);
 
 impl Model {
@@ -113,7 +113,7 @@ const RUNAWAY_PHI: f64 = 1e5;
 fn genewise<S: Simd>(table: &mut Table<S>, adjusted: bool) -> Result<Dispersions<S>> {
     let (simd, generating) = (table.simd, table.generating().map(|(phi, _)| phi));
     let dispersion = if adjusted { Dispersion::Apl } else { Dispersion::Ml };
-    let phi = table.sweep(1, |Kit { fitter, cells, .. }, batch, index, phi| {
+    let phi = table.sweep(1, |Kit { fitter, patterns, .. }, batch, index, phi| {
         if let Some(generating) = generating {
             fitter.phi = generating[index];
             fitter.fit(simd, batch, dispersion, RESAMPLE_TOLERANCE);
@@ -123,10 +123,10 @@ fn genewise<S: Simd>(table: &mut Table<S>, adjusted: bool) -> Result<Dispersions
         phi[0] = fitter.phi;
         let runaway = fitter.phi.simd_gt(RUNAWAY_PHI);
         if adjusted && runaway.any_true() {
-            cells.copy_from_slice(&fitter.rates);
+            patterns.copy_from_slice(&fitter.rates);
             fitter.fit_thoroughly(simd, batch, Dispersion::Ml);
             phi[0] = runaway.select(fitter.phi, phi[0]);
-            for (rate, &before) in fitter.rates.iter_mut().zip(&*cells) {
+            for (rate, &before) in fitter.rates.iter_mut().zip(&*patterns) {
                 *rate = runaway.select(*rate, before);
             }
         }

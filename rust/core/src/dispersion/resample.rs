@@ -21,8 +21,8 @@ pub struct Resamples<'a> {
     pub fit: Models<'a>,
     /// The fit's shared parameters, from which the resamples' estimates start.
     pub parameters: &'a [f64],
-    /// Orders the residuals within each cell, not across all samples.
-    pub by_cell: bool,
+    /// Orders the residuals within each pattern, not across all samples.
+    pub by_pattern: bool,
     pub seed: u64,
     /// The number of the first resample, which keys its random stream.
     pub first: u64,
@@ -42,10 +42,10 @@ fn resample_with<S: Simd>(
     request: &Resamples,
     job: &Job,
 ) -> Result<(Vec<f32>, usize)> {
-    let Resamples { model, fit, parameters, by_cell, seed, first, count } = *request;
-    let (features, cells, samples) = (fit.keys.len(), layout.n_cells(), layout.n_samples());
+    let Resamples { model, fit, parameters, by_pattern, seed, first, count } = *request;
+    let (features, patterns, samples) = (fit.keys.len(), layout.n_patterns(), layout.n_samples());
     // Features of like abundance share a batch: their lanes then take the same branches.
-    let sums: Vec<f64> = fit.rates.chunks(cells).map(|rates| rates.iter().sum()).collect();
+    let sums: Vec<f64> = fit.rates.chunks(patterns).map(|rates| rates.iter().sum()).collect();
     let mut order: Vec<usize> = (0..features).collect();
     order.sort_by(|&a, &b| sums[a].total_cmp(&sums[b]));
     let in_lanes = |matrix: &[f64]| {
@@ -70,7 +70,7 @@ fn resample_with<S: Simd>(
     tables.try_for_each_init(new_table, |(table, sorted), (i, output)| {
         let mut noise = Noise::new(seed, &[first + i as u64]);
         for (batch, fit) in
-            table.batches().iter_mut().zip(rates.chunks(cells).zip(phi.chunks(width)))
+            table.batches().iter_mut().zip(rates.chunks(patterns).zip(phi.chunks(width)))
         {
             draw_batch(simd, batch, fit, &mut noise);
         }
@@ -79,9 +79,9 @@ fn resample_with<S: Simd>(
         let converged = table.refit(&phi)?;
         failures.fetch_add((0..features).filter(|&f| at(&converged, f) == 0.).count(), Relaxed);
         let (rates, width) = (table.rates().to_vec(), phi.len() / converged.len());
-        let fits = rates.chunks(cells).zip(phi.chunks(width));
+        let fits = rates.chunks(patterns).zip(phi.chunks(width));
         for ((batch, fit), rows) in table.batches().iter().zip(fits).zip(order.chunks(LANES)) {
-            residuals::ordered(simd, batch, fit, by_cell, sorted);
+            residuals::ordered(simd, batch, fit, by_pattern, sorted);
             for (lane, &feature) in rows.iter().enumerate() {
                 let row = output[feature * samples..][..samples].iter_mut();
                 row.zip(&*sorted).for_each(|(value, vector)| *value = vector[lane] as f32);

@@ -34,8 +34,8 @@ pub struct Kit<'a, S: Simd> {
     pub spare: Batch<'a, S>,
     /// For fits that ignore the design.
     pub pooled: (Fitter<'a, S>, Batch<'a, S>),
-    /// A vector and a slope for each cell.
-    pub cells: Vec<V<S>>,
+    /// A vector and a slope for each pattern.
+    pub patterns: Vec<V<S>>,
     pub slopes: Vec<Slope<S>>,
 }
 
@@ -46,8 +46,8 @@ impl<'a, S: Simd> Kit<'a, S> {
             fitter: Fitter::new(simd, layout),
             spare: Batch::new(simd, layout),
             pooled: (Fitter::new(simd, pooled), Batch::new(simd, pooled)),
-            cells: vec![zero; layout.n_cells()],
-            slopes: vec![Slope { score: zero, curvature: zero }; layout.n_cells()],
+            patterns: vec![zero; layout.n_patterns()],
+            slopes: vec![Slope { score: zero, curvature: zero }; layout.n_patterns()],
         }
     }
 }
@@ -86,7 +86,7 @@ impl<'a, S: Simd> Table<'a, S> {
             Source::Given(counts) => counts.features(),
             Source::Simulated { features, .. } => *features,
         };
-        let rates = vec![splat(simd, 0.); features.div_ceil(LANES) * layout.n_cells()];
+        let rates = vec![splat(simd, 0.); features.div_ceil(LANES) * layout.n_patterns()];
         Self { simd, layout, pooled, source, features, reads: Vec::new(), rates, job }
     }
 
@@ -229,7 +229,8 @@ impl<'a, S: Simd> Table<'a, S> {
         match &self.source {
             Source::Simulated { batches, .. } => {
                 let mut kit = Kit::new(simd, layouts);
-                let slots = self.rates.chunks_mut(layout.n_cells()).zip(outputs.chunks_mut(width));
+                let slots =
+                    self.rates.chunks_mut(layout.n_patterns()).zip(outputs.chunks_mut(width));
                 for (index, (rates, out)) in slots.enumerate() {
                     run(&mut kit, &batches[index], index, rates, out)?;
                 }
@@ -238,7 +239,7 @@ impl<'a, S: Simd> Table<'a, S> {
                 let may_compress = may_compress && compresses(layout, 0.);
                 let sparse =
                     |&feature: &usize| compresses(layout, counts.non_zeros(feature) as f64);
-                let slots = self.rates.par_chunks_mut(layout.n_cells());
+                let slots = self.rates.par_chunks_mut(layout.n_patterns());
                 slots.zip(outputs.par_chunks_mut(width)).enumerate().try_for_each_init(
                     || (Kit::new(simd, layouts), Batch::new(simd, layout)),
                     |(kit, batch), (index, (rates, out))| {

@@ -60,7 +60,8 @@ fn shrink<S: Simd, const POINTS: usize>(
                 let phi = (phi[index] * factor).max(LEAST_PHI);
                 kit.fitter.fit(simd, batch, Dispersion::Fixed(&[phi]), rough);
                 let slope = in_logs(kit.fitter.profile(simd, batch, phi, adjusted), phi);
-                // A score is near A / φ - B. Times √φ it has the same root, and suits a cubic better.
+                // A score is near A / φ - B. Times √φ it has the same root, and suits a cubic
+                // better.
                 out[0] = factor.sqrt() * slope.score;
                 out[1] = factor.sqrt() * spacing * (0.5 * slope.score - slope.curvature);
             }

@@ -122,7 +122,8 @@ impl Spline {
     }
 
     /// Whether it stays near the points between them too. In a sparse table nearly all bins lie
-    /// below the second knot, and the few above leave the curve free to swing by orders of magnitude.
+    /// below the second knot, and the few above leave the curve free to swing by orders of
+    /// magnitude.
     fn follows(&self, xs: &[f64], ys: &[f64]) -> bool {
         let (low, high) = ys.iter().fold((f64::MAX, 0_f64), |(l, h), &y| (l.min(y), h.max(y)));
         let allowed = low / MOST_SWING..=high * MOST_SWING;

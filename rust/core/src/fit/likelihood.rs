@@ -9,7 +9,7 @@ use crate::special::{SHIFT, Shape, Skipped, ln_gamma_tail};
 /// Stands in for φ = 0: no count below 2^53 can tell the two apart.
 pub const POISSON: f64 = 1e-32;
 
-/// Gathers the log-likelihood, less [`saturated_poisson`], over cells that share a dispersion.
+/// Gathers the log-likelihood, less [`saturated_poisson`], over patterns that share a dispersion.
 pub struct Likelihood<S: Simd> {
     shape: Shape<S>,
     tail: V<S>,

@@ -1,7 +1,7 @@
 //! The one fitter: Newton's method on the rates and the dispersion, in eight lanes at once.
 //!
-//! It steps in the cells' log rates, always within the span of the design, and so never needs the
-//! coefficients. A lane that has converged stops changing.
+//! It steps in the patterns' log rates, always within the span of the design, and so never needs
+//! the coefficients. A lane that has converged stops changing.
 
 pub mod likelihood;
 pub mod normal_equations;
@@ -12,7 +12,7 @@ pub mod sums;
 use likelihood::Likelihood;
 use normal_equations::NormalEquations;
 use step::{Leash, dispersion_step};
-use sums::{CellSums, DispersionSums, Slope};
+use sums::{DispersionSums, PatternSums, Slope};
 
 use crate::Layout;
 use crate::batch::Batch;
@@ -33,7 +33,7 @@ const NO_READS: f64 = 1e-8;
 /// How a fit treats the dispersion.
 #[derive(Clone, Copy)]
 pub enum Dispersion<'a, S: Simd> {
-    /// Held at one value for all cells (a slice of one), or at one for each cell.
+    /// Held at one value for all patterns (a slice of one), or at one for each pattern.
     Fixed(&'a [V<S>]),
     /// Estimated by maximum likelihood.
     Ml,
@@ -41,22 +41,22 @@ pub enum Dispersion<'a, S: Simd> {
     Apl,
 }
 
-/// The dispersion of `cell`, out of one value for all cells or one for each.
+/// The dispersion of `pattern`, out of one value for all patterns or one for each.
 #[inline(always)]
-pub fn of_cell<T: Copy>(phi: &[T], cell: usize) -> T {
-    phi[cell.min(phi.len() - 1)]
+pub fn of_pattern<T: Copy>(phi: &[T], pattern: usize) -> T {
+    phi[pattern.min(phi.len() - 1)]
 }
 
 pub struct Fitter<'a, S: Simd> {
     layout: &'a Layout,
-    /// The rate of each cell: 0 where the design separates its zeros. A fit starts from these, so
-    /// they must lie in the span of the design, and be above 0 in cells that have reads.
+    /// The rate of each pattern: 0 where the design separates its zeros. A fit starts from these,
+    /// so they must lie in the span of the design, and be above 0 in patterns that have reads.
     pub rates: Vec<V<S>>,
     /// The estimated dispersion, and where its estimation starts.
     pub phi: V<S>,
     /// The log rates since [`Self::start`], which stay finite and in the span where a rate is 0.
     log_rates: Vec<V<S>>,
-    sums: Vec<CellSums<S>>,
+    sums: Vec<PatternSums<S>>,
     /// Newton's step in each log rate at fixed φ, and how each fitted log rate moves with φ.
     steps: Vec<V<S>>,
     drifts: Vec<V<S>>,
@@ -67,11 +67,11 @@ pub struct Fitter<'a, S: Simd> {
 
 impl<'a, S: Simd> Fitter<'a, S> {
     pub fn new(simd: S, layout: &'a Layout) -> Self {
-        let zeros = vec![splat(simd, 0.); layout.n_cells()];
+        let zeros = vec![splat(simd, 0.); layout.n_patterns()];
         Self {
             layout,
             phi: splat(simd, 0.),
-            sums: vec![CellSums::new(simd); layout.n_cells()],
+            sums: vec![PatternSums::new(simd); layout.n_patterns()],
             equations: NormalEquations::new(simd, layout),
             rates: zeros.clone(),
             log_rates: zeros.clone(),
@@ -88,18 +88,19 @@ impl<'a, S: Simd> Fitter<'a, S> {
         self.phi = phi;
         // A sixth of a read keeps a zero's logarithm finite. With no reads, the start is the fit.
         let prior = batch.reads().simd_gt(0.).select(splat(simd, 1. / 6.), splat(simd, NO_READS));
-        for (cell, &reads) in batch.totals().iter().enumerate() {
-            let sizes = &self.layout.sizes()[self.layout.cell(cell)];
+        for (pattern, &reads) in batch.totals().iter().enumerate() {
+            let sizes = &self.layout.sizes()[self.layout.pattern(pattern)];
             let depth = sizes.iter().sum::<f64>();
             if self.layout.is_one_way() {
-                self.rates[cell] = keep(reads.simd_gt(0.), reads / depth);
+                self.rates[pattern] = keep(reads.simd_gt(0.), reads / depth);
             } else if depth > 0. {
                 // Weighted least squares on the logs.
                 let reads = reads + prior;
-                self.weights[cell] = reads / (phi / sizes.len() as f64).mul_add(reads, 1.);
-                self.log_rates[cell] = self.weights[cell] * ln(reads / depth);
+                self.weights[pattern] = reads / (phi / sizes.len() as f64).mul_add(reads, 1.);
+                self.log_rates[pattern] = self.weights[pattern] * ln(reads / depth);
             } else {
-                (self.weights[cell], self.log_rates[cell]) = (splat(simd, 0.), splat(simd, 0.));
+                (self.weights[pattern], self.log_rates[pattern]) =
+                    (splat(simd, 0.), splat(simd, 0.));
             }
         }
         if !self.layout.is_one_way() {
@@ -147,11 +148,12 @@ impl<'a, S: Simd> Fitter<'a, S> {
         for iteration in 0..MAX_ITERATIONS {
             let phi = [self.phi.max(floor)];
             let (mut phi_step, mut settled) = (zero, active);
-            let phi_of_cells = if let Dispersion::Fixed(fixed) = dispersion { fixed } else { &phi };
+            let phi_of_patterns =
+                if let Dispersion::Fixed(fixed) = dispersion { fixed } else { &phi };
             if matches!(dispersion, Dispersion::Fixed(_)) || iteration == 0 {
                 // A first, cheap step in the rates alone saves one in all parameters.
-                self.sum_at(simd, batch, phi_of_cells);
-                self.solve(simd, phi_of_cells, iteration == 0);
+                self.sum_at(simd, batch, phi_of_patterns);
+                self.solve(simd, phi_of_patterns, iteration == 0);
                 settled &= Mask::splat(simd, matches!(dispersion, Dispersion::Fixed(_)));
             } else {
                 let adjusted = matches!(dispersion, Dispersion::Apl);
@@ -167,7 +169,7 @@ impl<'a, S: Simd> Fitter<'a, S> {
             }
             let moves = (active, settled, phi_step);
             let leash = (&mut rate_leash, iteration);
-            active &= !self.advance(simd, batch, phi_of_cells, moves, leash, tolerance);
+            active &= !self.advance(simd, batch, phi_of_patterns, moves, leash, tolerance);
             if active.all_false() {
                 break;
             }
@@ -213,9 +215,9 @@ impl<'a, S: Simd> Fitter<'a, S> {
             std::mem::swap(&mut self.rates, &mut best.1);
             let better = wanted & arrived & (!converged | height.simd_gt(best_height + 1e-9));
             best.0 = better.select(self.phi, best.0);
-            for cell in 0..self.rates.len() {
-                best.1[cell] = better.select(self.rates[cell], best.1[cell]);
-                best.2[cell] = better.select(self.log_rates[cell], best.2[cell]);
+            for pattern in 0..self.rates.len() {
+                best.1[pattern] = better.select(self.rates[pattern], best.1[pattern]);
+                best.2[pattern] = better.select(self.log_rates[pattern], best.2[pattern]);
             }
             converged |= better;
         }
@@ -229,9 +231,9 @@ impl<'a, S: Simd> Fitter<'a, S> {
     #[simd]
     pub fn profile(&mut self, simd: S, batch: &Batch<S>, phi: V<S>, adjusted: bool) -> Slope<S> {
         let mut total = DispersionSums::new(phi);
-        for (cell, sums) in self.sums.iter_mut().enumerate() {
-            *sums = total.add(batch.cell(cell), self.rates[cell]);
-            self.drifts[cell] = -sums.cross;
+        for (pattern, sums) in self.sums.iter_mut().enumerate() {
+            *sums = total.add(batch.pattern(pattern), self.rates[pattern]);
+            self.drifts[pattern] = -sums.cross;
         }
         let mut slope = total.finish();
         self.solve(simd, &[phi], false);
@@ -251,9 +253,9 @@ impl<'a, S: Simd> Fitter<'a, S> {
     fn adjust(&mut self, simd: S, phi: V<S>, slope: &mut Slope<S>) {
         self.factorise_information(simd);
         let mut adjustment = splat(simd, 0.);
-        for (cell, row) in self.layout.basis().iter().enumerate() {
-            let CellSums { weight, squares, .. } = self.sums[cell];
-            let loss = squares - (weight - phi * squares) * self.drifts[cell];
+        for (pattern, row) in self.layout.basis().iter().enumerate() {
+            let PatternSums { weight, squares, .. } = self.sums[pattern];
+            let loss = squares - (weight - phi * squares) * self.drifts[pattern];
             adjustment += 0.5 * loss * self.equations.variance(simd, row);
         }
         slope.score += adjustment;
@@ -265,11 +267,11 @@ impl<'a, S: Simd> Fitter<'a, S> {
     #[simd]
     pub fn likelihood(&mut self, simd: S, batch: &Batch<S>, phi: &[V<S>], adjusted: bool) -> V<S> {
         let mut height = splat(simd, 0.);
-        let cells_each = self.rates.len() / phi.len();
+        let patterns_each = self.rates.len() / phi.len();
         for (group, &phi) in phi.iter().enumerate() {
             let mut likelihood = Likelihood::new(phi);
-            for cell in group * cells_each..(group + 1) * cells_each {
-                likelihood.add(batch.cell(cell), self.rates[cell]);
+            for pattern in group * patterns_each..(group + 1) * patterns_each {
+                likelihood.add(batch.pattern(pattern), self.rates[pattern]);
             }
             height += likelihood.finish();
         }
@@ -291,9 +293,9 @@ impl<'a, S: Simd> Fitter<'a, S> {
     #[simd]
     pub fn coefficients(&mut self, simd: S, coefficients: &mut [V<S>]) {
         if self.layout.is_one_way() {
-            for (cell, log_rate) in self.log_rates.iter_mut().enumerate() {
-                let depth: f64 = self.layout.sizes()[self.layout.cell(cell)].iter().sum();
-                let rate = self.rates[cell];
+            for (pattern, log_rate) in self.log_rates.iter_mut().enumerate() {
+                let depth: f64 = self.layout.sizes()[self.layout.pattern(pattern)].iter().sum();
+                let rate = self.rates[pattern];
                 *log_rate =
                     ln(rate.simd_gt(0.).select(rate, splat(simd, NO_READS / depth.max(1e-8))));
             }
@@ -333,8 +335,12 @@ impl<'a, S: Simd> Fitter<'a, S> {
 
     #[simd]
     fn sum_at(&mut self, _: S, batch: &Batch<S>, phi: &[V<S>]) {
-        for (cell, sums) in self.sums.iter_mut().enumerate() {
-            *sums = CellSums::of(batch.cell(cell), self.rates[cell], of_cell(phi, cell));
+        for (pattern, sums) in self.sums.iter_mut().enumerate() {
+            *sums = PatternSums::of(
+                batch.pattern(pattern),
+                self.rates[pattern],
+                of_pattern(phi, pattern),
+            );
         }
     }
 

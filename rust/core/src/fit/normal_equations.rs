@@ -1,4 +1,4 @@
-//! Weighted least squares on the cells of a layout, with different weights in each lane.
+//! Weighted least squares on the patterns of a layout, with different weights in each lane.
 
 use crate::Layout;
 use crate::lanes::*;
@@ -40,7 +40,7 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
         Self { layout, lower, inverse_pivots: zeros(columns), vector: zeros(columns) }
     }
 
-    /// Factorises for these weights, one for each cell.
+    /// Factorises for these weights, one for each pattern.
     #[simd]
     pub fn factorise(&mut self, simd: S, weights: &[V<S>]) {
         if self.layout.is_one_way() {
@@ -74,7 +74,7 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
         }
     }
 
-    /// Replaces `values`, one for each cell, by `X (X'WX)⁻¹ X' values`.
+    /// Replaces `values`, one for each pattern, by `X (X'WX)⁻¹ X' values`.
     #[simd]
     pub fn project(&mut self, simd: S, values: &mut [V<S>]) {
         if self.layout.is_one_way() {

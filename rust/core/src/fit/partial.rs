@@ -1,15 +1,15 @@
-//! Derivatives in φ for models that tie it to something else: to a cell's mean, or to means that
+//! Derivatives in φ for models that tie it to something else: to a pattern's mean, or to means that
 //! were fixed beforehand.
 
-use super::sums::{CellSums, DispersionSums, Slope};
-use super::{Fitter, of_cell};
+use super::sums::{DispersionSums, PatternSums, Slope};
+use super::{Fitter, of_pattern};
 use crate::batch::Batch;
 use crate::lanes::*;
 
 impl<S: Simd> Fitter<'_, S> {
-    /// As [`Self::profile`], for each cell's own dispersion. The curvatures are approximate.
+    /// As [`Self::profile`], for each pattern's own dispersion. The curvatures are approximate.
     #[simd]
-    pub fn profile_cells(
+    pub fn profile_patterns(
         &mut self,
         simd: S,
         batch: &Batch<S>,
@@ -17,26 +17,27 @@ impl<S: Simd> Fitter<'_, S> {
         adjusted: bool,
         slopes: &mut [Slope<S>],
     ) {
-        for (cell, (sums, slope)) in self.sums.iter_mut().zip(slopes.iter_mut()).enumerate() {
-            let mut total = DispersionSums::new(of_cell(phi, cell));
-            *sums = total.add(batch.cell(cell), self.rates[cell]);
+        for (pattern, (sums, slope)) in self.sums.iter_mut().zip(slopes.iter_mut()).enumerate() {
+            let mut total = DispersionSums::new(of_pattern(phi, pattern));
+            *sums = total.add(batch.pattern(pattern), self.rates[pattern]);
             *slope = total.finish();
         }
         self.factorise_information(simd);
         let half = if adjusted { 0.5 } else { 0. };
-        for (cell, (row, slope)) in self.layout.basis().iter().zip(slopes.iter_mut()).enumerate() {
-            let CellSums { weight, cross, squares, .. } = self.sums[cell];
+        for (pattern, (row, slope)) in self.layout.basis().iter().zip(slopes.iter_mut()).enumerate()
+        {
+            let PatternSums { weight, cross, squares, .. } = self.sums[pattern];
             let variance = self.equations.variance(simd, row);
             let adjustment = half * variance * squares;
             slope.score += adjustment;
             slope.curvature += adjustment * squares / weight.max(1e-300) - cross * cross * variance;
-            // How the adjustment falls with this cell's log rate.
-            self.drifts[cell] = half * variance * (weight - of_cell(phi, cell) * squares);
+            // How the adjustment falls with this pattern's log rate.
+            self.drifts[pattern] = half * variance * (weight - of_pattern(phi, pattern) * squares);
         }
         self.solve(simd, phi, false);
         self.equations.project(simd, &mut self.drifts);
-        for (cell, slope) in slopes.iter_mut().enumerate() {
-            slope.score += self.sums[cell].cross * (self.drifts[cell] - self.steps[cell]);
+        for (pattern, slope) in slopes.iter_mut().enumerate() {
+            slope.score += self.sums[pattern].cross * (self.drifts[pattern] - self.steps[pattern]);
         }
     }
 
@@ -45,8 +46,8 @@ impl<S: Simd> Fitter<'_, S> {
     #[simd]
     pub fn held_slope(&mut self, simd: S, batch: &Batch<S>, phi: V<S>, adjusted: bool) -> Slope<S> {
         let mut total = DispersionSums::new(phi);
-        for (cell, sums) in self.sums.iter_mut().enumerate() {
-            *sums = total.add(batch.cell(cell), splat(simd, 1.));
+        for (pattern, sums) in self.sums.iter_mut().enumerate() {
+            *sums = total.add(batch.pattern(pattern), splat(simd, 1.));
         }
         let mut slope = total.finish();
         if adjusted {

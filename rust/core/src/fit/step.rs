@@ -1,7 +1,7 @@
 //! Newton's steps, and what keeps them safe far from the maximum.
 
-use super::sums::{CellSums, Slope};
-use super::{Fitter, MAX_PHI, of_cell};
+use super::sums::{PatternSums, Slope};
+use super::{Fitter, MAX_PHI, of_pattern};
 use crate::batch::Batch;
 use crate::lanes::*;
 
@@ -92,11 +92,11 @@ impl<S: Simd> Fitter<'_, S> {
     /// Newton's step in the log rates at fixed φ. A `cautious` one is no longer than Fisher's.
     #[simd]
     pub(super) fn solve(&mut self, simd: S, phi: &[V<S>], cautious: bool) {
-        for (cell, sums) in self.sums.iter().enumerate() {
-            let observed = of_cell(phi, cell).mul_add(sums.cross, sums.weight);
+        for (pattern, sums) in self.sums.iter().enumerate() {
+            let observed = of_pattern(phi, pattern).mul_add(sums.cross, sums.weight);
             let least = if cautious && !self.layout.is_one_way() { 1. } else { 1e-12 };
-            self.weights[cell] = observed.max(least * sums.weight);
-            self.steps[cell] = sums.score;
+            self.weights[pattern] = observed.max(least * sums.weight);
+            self.steps[pattern] = sums.score;
         }
         self.equations.factorise(simd, &self.weights);
         self.equations.project(simd, &mut self.steps);
@@ -140,19 +140,20 @@ impl<S: Simd> Fitter<'_, S> {
         let mut agreement = splat(simd, 0.);
         let mut any_escaping = Mask::splat(simd, false);
         let phi_moves = phi_step.simd_ne(0.);
-        for cell in 0..self.steps.len() {
-            let CellSums { score, weight, squares, .. } = self.sums[cell];
-            let mut step = self.steps[cell];
+        for pattern in 0..self.steps.len() {
+            let PatternSums { score, weight, squares, .. } = self.sums[pattern];
+            let mut step = self.steps[pattern];
             if one_way {
                 // Halley's step in the rate itself: exact in the Poisson and in the gamma limit.
-                step /= (1. - of_cell(phi, cell) * squares / weight * step).max_precise(0.125);
+                step /=
+                    (1. - of_pattern(phi, pattern) * squares / weight * step).max_precise(0.125);
             }
-            step += keep(phi_moves, self.drifts[cell] * phi_step);
+            step += keep(phi_moves, self.drifts[pattern] * phi_step);
             step = keep(active, step);
-            self.steps[cell] = step;
-            agreement = score.mul_add(self.last_steps[cell], agreement);
+            self.steps[pattern] = step;
+            agreement = score.mul_add(self.last_steps[pattern], agreement);
             // A zero with a tiny mean matters only as much as its residual, √μ.
-            let empty = batch.totals()[cell].simd_eq(0.);
+            let empty = batch.totals()[pattern].simd_eq(0.);
             let importance = empty.select(weight.min(1.), splat(simd, 1.));
             let falling = empty & step.simd_lt(ESCAPING);
             settled &= falling | (step * step * importance).simd_lt(tolerance * tolerance);
@@ -162,21 +163,21 @@ impl<S: Simd> Fitter<'_, S> {
         let length = leash.allow(reach, agreement.simd_lt(0.), iteration).max(SAFE);
         let (done, leap) = (settled & !any_escaping, settled & any_escaping);
         let stretch = (length / reach).min_precise(leap.select(splat(simd, LEAP), splat(simd, 1.)));
-        for cell in 0..self.steps.len() {
-            let (rate, mut step) = (self.rates[cell], self.steps[cell]);
+        for pattern in 0..self.steps.len() {
+            let (rate, mut step) = (self.rates[pattern], self.steps[pattern]);
             if one_way {
                 step = step.max(-length / (length + 1.)).min(length);
-                self.rates[cell] = rate.mul_add(step, rate);
+                self.rates[pattern] = rate.mul_add(step, rate);
             } else {
-                let vanished = self.sums[cell].weight.simd_le(VANISHED);
-                let separated = done & vanished & batch.totals()[cell].simd_eq(0.);
+                let vanished = self.sums[pattern].weight.simd_le(VANISHED);
+                let separated = done & vanished & batch.totals()[pattern].simd_eq(0.);
                 step *= stretch;
                 let rate = rate * exp(step);
                 // Further down, the inverse of a weight would overflow.
-                self.rates[cell] = keep(!separated & rate.simd_gt(1e-150), rate);
-                self.log_rates[cell] += step;
+                self.rates[pattern] = keep(!separated & rate.simd_gt(1e-150), rate);
+                self.log_rates[pattern] += step;
             }
-            self.last_steps[cell] = step;
+            self.last_steps[pattern] = step;
         }
         done
     }

@@ -4,10 +4,10 @@ use crate::batch::{Row, Zeros};
 use crate::lanes::*;
 use crate::special::{Shape, Skipped, digamma_tail, trigamma_tail};
 
-/// Sums over a cell, of `e = (y - μ) / (1 + φμ)` and the working weight `w = μ / (1 + φμ)`.
+/// Sums over a pattern, of `e = (y - μ) / (1 + φμ)` and the working weight `w = μ / (1 + φμ)`.
 #[derive(Clone, Copy)]
-pub struct CellSums<S: Simd> {
-    /// `Σ e`: the score for the cell's log rate.
+pub struct PatternSums<S: Simd> {
+    /// `Σ e`: the score for the pattern's log rate.
     pub score: V<S>,
     /// `Σ w`: its expected information. The observed one is `weight + φ cross`.
     pub weight: V<S>,
@@ -17,14 +17,14 @@ pub struct CellSums<S: Simd> {
     pub squares: V<S>,
 }
 
-impl<S: Simd> CellSums<S> {
+impl<S: Simd> PatternSums<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
         let zero = splat(simd, 0.);
         Self { score: zero, weight: zero, cross: zero, squares: zero }
     }
 
-    /// The sums of one cell at a fixed dispersion.
+    /// The sums of one pattern at a fixed dispersion.
     #[inline(always)]
     pub fn of((rows, zeros): (&[Row<S>], &[Zeros<S>]), rate: V<S>, phi: V<S>) -> Self {
         let mut sums = Self::new(rate.simd);
@@ -68,7 +68,7 @@ pub struct Slope<S: Simd> {
     pub curvature: V<S>,
 }
 
-/// Gathers a [`Slope`] over cells that share a dispersion. Below, `x = y + r'` and `z = φ e`.
+/// Gathers a [`Slope`] over patterns that share a dispersion. Below, `x = y + r'` and `z = φ e`.
 pub struct DispersionSums<S: Simd> {
     shape: Shape<S>,
     any_shifted: bool,
@@ -107,11 +107,11 @@ impl<S: Simd> DispersionSums<S> {
         }
     }
 
-    /// Adds one cell, and returns its own sums.
+    /// Adds one pattern, and returns its own sums.
     #[inline(always)]
-    pub fn add(&mut self, (rows, zeros): (&[Row<S>], &[Zeros<S>]), rate: V<S>) -> CellSums<S> {
+    pub fn add(&mut self, (rows, zeros): (&[Row<S>], &[Zeros<S>]), rate: V<S>) -> PatternSums<S> {
         let (shape, phi) = (&self.shape, self.shape.phi);
-        let mut sums = CellSums::new(rate.simd);
+        let mut sums = PatternSums::new(rate.simd);
         for &Row { y, size } in rows {
             let mu = rate * size;
             let damping = 1. / phi.mul_add(mu, 1.);

@@ -30,13 +30,13 @@ pub struct Request {
     pub model: Model,
     /// Estimates the dispersion by the adjusted profile likelihood, not by maximum likelihood.
     pub adjusted: bool,
-    /// Orders the residuals within each cell, not across all samples.
-    pub by_cell: bool,
+    /// Orders the residuals within each pattern, not across all samples.
+    pub by_pattern: bool,
 }
 
 pub struct Fit {
     pub rates: Vec<f64>,
-    /// One for all cells or, for NBP, one for each.
+    /// One for all patterns or, for NBP, one for each.
     pub phi: Vec<f64>,
     /// For NBP: `α₀` and `α₁` of `ln φ = α₀ + α₁ ln rate`.
     pub alpha: Option<(f64, f64)>,
@@ -122,7 +122,7 @@ impl<'a, S: Simd> Regression<'a, S> {
             batch: Batch::new(simd, layout),
             fitter: Fitter::new(simd, layout),
             nbp: (request.model == Model::Nbp).then(|| Nbp::new(simd, layout)),
-            phi: zeros(if request.model == Model::Nbp { layout.n_cells() } else { 1 }),
+            phi: zeros(if request.model == Model::Nbp { layout.n_patterns() } else { 1 }),
             residuals: zeros(layout.n_samples()),
         }
     }
@@ -131,7 +131,7 @@ impl<'a, S: Simd> Regression<'a, S> {
     /// drawn from, if any. Returns the lanes that converged.
     #[simd]
     fn fit(&mut self, simd: S, truth: Option<(&[f64], f64)>) -> Mask<S> {
-        let (Request { model, adjusted, by_cell }, batch) = (self.request, &self.batch);
+        let (Request { model, adjusted, by_pattern }, batch) = (self.request, &self.batch);
         let poisson = [splat(simd, 0.)];
         let dispersion = match model {
             Model::Poisson => Dispersion::Fixed(&poisson),
@@ -154,7 +154,7 @@ impl<'a, S: Simd> Regression<'a, S> {
             simd,
             batch,
             (&self.fitter.rates, &self.phi),
-            by_cell,
+            by_pattern,
             &mut self.residuals,
         );
         converged

@@ -1,11 +1,11 @@
 //! NBP regression: `ln φ = level + power × (ln rate - centre)`, fitted jointly with the rates.
 
 use crate::Layout;
-use crate::ascent::{Ascent, CellTerms, Point, Surface, Terms};
+use crate::ascent::{Ascent, PatternTerms, Point, Surface, Terms};
 use crate::batch::Batch;
 use crate::fit::likelihood::Likelihood;
 use crate::fit::normal_equations::NormalEquations;
-use crate::fit::sums::{CellSums, DispersionSums};
+use crate::fit::sums::{DispersionSums, PatternSums};
 use crate::fit::{Fitter, MAX_PHI};
 use crate::lanes::*;
 
@@ -35,8 +35,8 @@ impl<'a, S: Simd> Nbp<'a, S> {
         Self { ascent, equations, alpha: [splat(simd, 0.); 2] }
     }
 
-    /// Goes on from the NB2 fit in `fitter`, whose rates it replaces, and writes each cell's `phi`.
-    /// Returns the lanes that converged.
+    /// Goes on from the NB2 fit in `fitter`, whose rates it replaces, and writes each pattern's
+    /// `phi`. Returns the lanes that converged.
     #[simd]
     pub fn fit(
         &mut self,
@@ -49,11 +49,11 @@ impl<'a, S: Simd> Nbp<'a, S> {
         let mut best = Point::new(&fitter.rates, [zero; 2]);
         // About this centre, the level and the power are nearly uncorrelated.
         let (mut weight, mut squares, mut moment) = (zero, zero, zero);
-        for (cell, &rate) in fitter.rates.iter().enumerate() {
-            let sums = CellSums::of(batch.cell(cell), rate, fitter.phi);
+        for (pattern, &rate) in fitter.rates.iter().enumerate() {
+            let sums = PatternSums::of(batch.pattern(pattern), rate, fitter.phi);
             weight += sums.weight;
             squares += sums.squares;
-            moment += sums.squares * best.log_rates[cell];
+            moment += sums.squares * best.log_rates[pattern];
         }
         let active = squares.simd_gt(0.);
         // The surface is flat near the Poisson limit, so the climbs start clear of it.
@@ -76,8 +76,8 @@ impl<'a, S: Simd> Nbp<'a, S> {
             best.forget(active);
             self.ascent.climb(simd, &mut surface, best.clone(), active, &mut best);
         }
-        for (cell, (rate, phi)) in fitter.rates.iter_mut().zip(phi).enumerate() {
-            let own = surface.cell(&best, cell, best.parameters);
+        for (pattern, (rate, phi)) in fitter.rates.iter_mut().zip(phi).enumerate() {
+            let own = surface.pattern(&best, pattern, best.parameters);
             (*rate, *phi) = (own.rate, keep(own.rate.simd_gt(0.), own.phi));
         }
         let [level, power] = best.parameters;
@@ -96,7 +96,7 @@ struct Likelihoods<'b, 'a, S: Simd> {
     equations: &'b mut NormalEquations<'a, S>,
 }
 
-struct Cell<S: Simd> {
+struct Pattern<S: Simd> {
     rate: V<S>,
     /// The log rate less the centre.
     offset: V<S>,
@@ -107,35 +107,35 @@ struct Cell<S: Simd> {
 
 impl<S: Simd> Likelihoods<'_, '_, S> {
     #[inline(always)]
-    fn cell(&self, at: &Point<S>, cell: usize, [level, power]: [V<S>; 2]) -> Cell<S> {
-        let rate = at.rate(cell);
-        let offset = keep(rate.simd_gt(0.), at.log_rates[cell] - self.centre);
+    fn pattern(&self, at: &Point<S>, pattern: usize, [level, power]: [V<S>; 2]) -> Pattern<S> {
+        let rate = at.rate(pattern);
+        let offset = keep(rate.simd_gt(0.), at.log_rates[pattern] - self.centre);
         let phi = exp(power.mul_add(offset, level).max(-100.));
-        Cell { rate, offset, phi: phi.min(MAX_PHI), growth: keep(phi.simd_lt(MAX_PHI), phi) }
+        Pattern { rate, offset, phi: phi.min(MAX_PHI), growth: keep(phi.simd_lt(MAX_PHI), phi) }
     }
 
     #[simd]
-    fn terms(&self, simd: S, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S> {
+    fn terms(&self, simd: S, at: &Point<S>, patterns: &mut [PatternTerms<S>]) -> Terms<S> {
         let mut terms = Terms::new(simd);
         let power = if self.held.is_some() { splat(simd, 0.) } else { at.parameters[1] };
-        for (cell, own) in cells.iter_mut().enumerate() {
-            let Cell { offset, phi, growth, .. } =
-                self.cell(self.held.as_ref().unwrap_or(at), cell, at.parameters);
-            let rate = at.rate(cell);
+        for (pattern, own) in patterns.iter_mut().enumerate() {
+            let Pattern { offset, phi, growth, .. } =
+                self.pattern(self.held.as_ref().unwrap_or(at), pattern, at.parameters);
+            let rate = at.rate(pattern);
             let mut likelihood = Likelihood::new(phi);
-            likelihood.add(self.batch.cell(cell), rate);
+            likelihood.add(self.batch.pattern(pattern), rate);
             terms.height += likelihood.finish();
             // Derivatives near φ = 0 are taken where they still have their digits.
             let mut dispersion =
-                DispersionSums::new(phi.max(1e-7 / (self.batch.totals()[cell] + 1.)));
-            let sums = dispersion.add(self.batch.cell(cell), rate);
+                DispersionSums::new(phi.max(1e-7 / (self.batch.totals()[pattern] + 1.)));
+            let sums = dispersion.add(self.batch.pattern(pattern), rate);
             let slope = dispersion.finish();
-            // In the cell's log dispersion, which its log rate moves by the power.
+            // In the pattern's log dispersion, which its log rate moves by the power.
             let score = growth * slope.score;
             let curvature = growth * growth * slope.curvature - score;
             let cross = power.mul_add(curvature, growth * sums.cross);
             let information = phi.mul_add(sums.cross, sums.weight);
-            *own = CellTerms {
+            *own = PatternTerms {
                 score: power.mul_add(score, sums.score),
                 curvature: information + power * growth.mul_add(sums.cross, cross),
                 weight: information,
@@ -153,9 +153,9 @@ impl<S: Simd> Likelihoods<'_, '_, S> {
     #[simd]
     fn is_well_determined(&self, simd: S, at: &Point<S>) -> Mask<S> {
         let mut information = Terms::new(simd);
-        for cell in 0..at.log_rates.len() {
-            let Cell { rate, offset, phi, .. } = self.cell(at, cell, at.parameters);
-            let squares = CellSums::of(self.batch.cell(cell), rate, phi).squares;
+        for pattern in 0..at.log_rates.len() {
+            let Pattern { rate, offset, phi, .. } = self.pattern(at, pattern, at.parameters);
+            let squares = PatternSums::of(self.batch.pattern(pattern), rate, phi).squares;
             add(&mut information, offset, splat(simd, 0.), 0.5 * phi * phi * squares);
         }
         let Terms { curvature: [level, power], cross, .. } = information;
@@ -169,10 +169,10 @@ impl<S: Simd> Likelihoods<'_, '_, S> {
         let Some(held) = &self.held else { return };
         let layout = self.batch.layout;
         let (mut weights, mut losses) =
-            (held.log_rates.clone(), Vec::with_capacity(layout.n_cells()));
-        for (cell, weight) in weights.iter_mut().enumerate() {
-            let own = self.cell(held, cell, parameters);
-            let sums = CellSums::of(self.batch.cell(cell), own.rate, own.phi);
+            (held.log_rates.clone(), Vec::with_capacity(layout.n_patterns()));
+        for (pattern, weight) in weights.iter_mut().enumerate() {
+            let own = self.pattern(held, pattern, parameters);
+            let sums = PatternSums::of(self.batch.pattern(pattern), own.rate, own.phi);
             *weight = sums.weight;
             losses.push((own.offset, own.growth * sums.squares));
         }
@@ -185,7 +185,7 @@ impl<S: Simd> Likelihoods<'_, '_, S> {
     }
 }
 
-/// Adds derivatives in one cell's log dispersion to those in the level and the power.
+/// Adds derivatives in one pattern's log dispersion to those in the level and the power.
 #[inline(always)]
 fn add<S: Simd>(terms: &mut Terms<S>, offset: V<S>, score: V<S>, curvature: V<S>) {
     terms.score[0] += score;
@@ -202,8 +202,8 @@ impl<S: Simd> Surface<S> for Likelihoods<'_, '_, S> {
         self.batch.totals()
     }
 
-    fn evaluate(&mut self, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S> {
-        let mut terms = self.terms(self.batch.simd, at, cells);
+    fn evaluate(&mut self, at: &Point<S>, patterns: &mut [PatternTerms<S>]) -> Terms<S> {
+        let mut terms = self.terms(self.batch.simd, at, patterns);
         self.adjust(self.batch.simd, at.parameters, &mut terms);
         terms
     }

@@ -8,13 +8,13 @@ use variates::NegativeBinomial;
 
 use crate::batch::{Batch, Entry, compresses};
 use crate::error::require;
-use crate::fit::of_cell;
+use crate::fit::of_pattern;
 use crate::lanes::*;
 use crate::random::Noise;
 use crate::{Job, Layout, Result};
 
-/// Draws a full batch, with each lane's own rate in each cell, and one dispersion for all cells
-/// or one for each.
+/// Draws a full batch, with each lane's own rate in each pattern, and one dispersion for all
+/// patterns or one for each.
 #[simd]
 pub fn draw_batch<S: Simd>(
     _: S,
@@ -27,11 +27,11 @@ pub fn draw_batch<S: Simd>(
         #[inline(always)]
         |rows| {
             let mut distribution = NegativeBinomial::new(phi[0]);
-            for (cell, &rate) in rates.iter().enumerate() {
+            for (pattern, &rate) in rates.iter().enumerate() {
                 if phi.len() > 1 {
-                    distribution = NegativeBinomial::new(phi[cell]);
+                    distribution = NegativeBinomial::new(phi[pattern]);
                 }
-                for row in &mut rows[layout.cell(cell)] {
+                for row in &mut rows[layout.pattern(pattern)] {
                     row.y = distribution.draw(rate * row.size, noise);
                 }
             }
@@ -58,16 +58,18 @@ impl<'a, S: Simd> Sampler<'a, S> {
         Self { simd, layout, rates, phi, across, bursts, sparse: false }
     }
 
-    /// Sets the feature: a rate for each cell, and one dispersion for all cells or one for each.
+    /// Sets the feature: a rate for each pattern, and one dispersion for all patterns or one for
+    /// each.
     pub fn prepare(&mut self, rates: &[f64], phi: &[f64]) {
         let (simd, layout) = (self.simd, self.layout);
         for (vectors, values) in [(&mut self.rates, rates), (&mut self.phi, phi)] {
             vectors.clear();
             vectors.extend(values.iter().map(|&value| splat(simd, value)));
         }
-        for (i, (&cell, size)) in layout.cells().iter().zip(layout.sizes()).enumerate() {
+        for (i, (&pattern, size)) in layout.patterns().iter().zip(layout.sizes()).enumerate() {
             let (mu, dispersion) = &mut self.across[i / LANES];
-            (mu[i % LANES], dispersion[i % LANES]) = (rates[cell] * size, of_cell(phi, cell));
+            (mu[i % LANES], dispersion[i % LANES]) =
+                (rates[pattern] * size, of_pattern(phi, pattern));
         }
         self.sparse =
             compresses(layout, 0.) && compresses(layout, self.bursts.prepare(simd, &self.across));
@@ -102,9 +104,9 @@ impl<'a, S: Simd> Sampler<'a, S> {
 /// The fitted distributions of some features, and the keys of their random streams.
 #[derive(Clone, Copy)]
 pub struct Models<'a> {
-    /// Features by cells.
+    /// Features by patterns.
     pub rates: &'a [f64],
-    /// One for each feature, or features by cells.
+    /// One for each feature, or features by patterns.
     pub phi: &'a [f64],
     pub keys: &'a [u64],
 }
@@ -112,7 +114,7 @@ pub struct Models<'a> {
 impl<'a> Models<'a> {
     pub fn validate(&self, layout: &Layout) -> Result<()> {
         let features = self.keys.len();
-        let shaped = self.rates.len() == features * layout.n_cells()
+        let shaped = self.rates.len() == features * layout.n_patterns()
             && (self.phi.len() == features || self.phi.len() == self.rates.len());
         require(shaped, "rates, dispersions and keys differ in shape")?;
         let usable = self.rates.iter().chain(self.phi).all(|x| x.is_finite() && *x >= 0.);

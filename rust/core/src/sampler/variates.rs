@@ -9,7 +9,8 @@ use crate::fit::likelihood::POISSON;
 use crate::lanes::*;
 use crate::random::{Noise, Stream};
 
-/// Inversion beats gamma-Poisson while `μ + 1.5 sd`, about the largest of eight draws, is below this.
+/// Inversion beats gamma-Poisson while `μ + 1.5 sd`, about the largest of eight draws, is below
+/// this.
 const SHORT_SUPPORT: f64 = 36.;
 /// From this mean up, Poisson variates come from the normal expansion of the quantile.
 const LARGE_MEAN: f64 = 16.;

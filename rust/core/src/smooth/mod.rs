@@ -33,7 +33,7 @@ pub fn components(
         (counts, layout),
         order - 1,
         job,
-        || (Smooth::new(simd, layout, order), vec![splat(simd, 0.); layout.n_cells()]),
+        || (Smooth::new(simd, layout, order), vec![splat(simd, 0.); layout.n_patterns()]),
         |(smooth, rates), batch, features, outputs| {
             let mut phi = [splat(simd, 0.)];
             gather(rates, models.rates, features);
@@ -93,8 +93,8 @@ impl<S: Simd> Smooth<S> {
     #[simd]
     fn sum<const J: usize>(&self, simd: S, rates: &[V<S>], batch: &Batch<S>) -> Degrees<S> {
         let mut sums = [splat(simd, 0.); MAX_ORDER + 2];
-        for (cell, &rate) in rates.iter().enumerate() {
-            let (rows, zeros) = batch.cell(cell);
+        for (pattern, &rate) in rates.iter().enumerate() {
+            let (rows, zeros) = batch.pattern(pattern);
             // One loop over both kinds keeps a single copy of its long body.
             for i in 0..rows.len() + zeros.len() {
                 let (y, size, weight) = match rows.get(i) {

@@ -1,8 +1,8 @@
 //! The information about `r` that lies beyond the polynomials of degree `J`.
 //!
-//! The score for `r` is `Σ c_j h_j` in the orthonormal polynomials, and `τ_J = Σ_{j>J} c_j² / c_{J+1}²`.
-//! That series is slow when `p` is near 1 and `r` is small. But `τ_J` is smooth in `ln(1 + φμ)` and
-//! φ, so it is tabulated once, as a polynomial in both that is good to about 1e-7.
+//! The score for `r` is `Σ c_j h_j` in the orthonormal polynomials, and `τ_J = Σ_{j>J} c_j² /
+//! c_{J+1}²`. That series is slow when `p` is near 1 and `r` is small. But `τ_J` is smooth in `ln(1
+//! + φμ)` and φ, so it is tabulated once, as a polynomial in both that is good to about 1e-7.
 
 use std::f64::consts::PI;
 use std::sync::OnceLock;
@@ -10,8 +10,8 @@ use std::sync::OnceLock;
 use super::MAX_ORDER;
 use crate::lanes::*;
 
-/// The polynomial's terms in `x / (x + X_SCALE)` with `x = ln(1 + φμ)`, and in `φ / (φ + PHI_SCALE)`.
-/// These scales need the fewest terms.
+/// The polynomial's terms in `x / (x + X_SCALE)` with `x = ln(1 + φμ)`, and in `φ / (φ +
+/// PHI_SCALE)`. These scales need the fewest terms.
 const X_TERMS: usize = 28;
 const PHI_TERMS: usize = 20;
 const X_SCALE: f64 = 12.;
@@ -119,8 +119,8 @@ fn to_powers<const N: usize>(chebyshev: [f64; N]) -> [f64; N] {
     powers
 }
 
-/// `τ_J` is the mean of `f(p u)` for `u ~ Beta(J + 1, r)`, where `f(z) = Σ_i z^i (J + 1) / (J + 1 + i)`.
-/// The trapezoidal rule in `logit u` converges geometrically, once `f(p)` is taken out.
+/// `τ_J` is the mean of `f(p u)` for `u ~ Beta(J + 1, r)`, where `f(z) = Σ_i z^i (J + 1) / (J + 1 +
+/// i)`. The trapezoidal rule in `logit u` converges geometrically, once `f(p)` is taken out.
 struct Integral {
     order: usize,
     limit: f64,

@@ -14,7 +14,9 @@ use crate::random::stream;
 use crate::{Counts, Job, Layout, Result};
 
 /// The numbers that [`fit`] gives for each feature.
-pub const WIDTH: usize = 8;
+pub const COLUMNS: [&str; 8] =
+    ["phi", "loglik", "live", "expected_zeros", "zinb_phi", "inflation", "gain", "converged"];
+const WIDTH: usize = COLUMNS.len();
 /// A gain in log-likelihood below this is within the error of the fits, and counts as none.
 const NO_GAIN: f64 = 1e-6;
 /// With no more counts above zero than this for each column of a design that is not one-way, the
@@ -97,8 +99,8 @@ impl<'a, S: Simd> Search<'a, S> {
     fn expect_zeros(&self, simd: S, batch: &Batch<S>) -> (V<S>, V<S>) {
         let phi = self.nb.phi.max(POISSON);
         let (mut live, mut expected, r) = (splat(simd, 0.), splat(simd, 0.), 1. / phi);
-        for (cell, &rate) in self.nb.rates.iter().enumerate() {
-            let (rows, nodes) = batch.cell(cell);
+        for (pattern, &rate) in self.nb.rates.iter().enumerate() {
+            let (rows, nodes) = batch.pattern(pattern);
             for i in 0..rows.len() + nodes.len() {
                 let (mu, weight) = match rows.get(i) {
                     Some(row) => (rate * row.size, splat(simd, 1.)),
@@ -140,22 +142,23 @@ impl<'a, S: Simd> Search<'a, S> {
     }
 
     /// Rates that ignore the zeros, but for those that the design separates. With a `seed`, each
-    /// cell of zeros pulls them far up or far down.
+    /// pattern of zeros pulls them far up or far down.
     #[simd]
     fn rates_of_positives(&mut self, simd: S, batch: &Batch<S>, seed: Option<u64>) -> Vec<V<S>> {
         let zero = splat(simd, 0.);
         let (mut weights, mut rates) = (batch.totals().to_vec(), batch.totals().to_vec());
         let mut overall = zero;
-        for (cell, (weight, rate)) in weights.iter_mut().zip(&mut rates).enumerate() {
+        for (pattern, (weight, rate)) in weights.iter_mut().zip(&mut rates).enumerate() {
             let (mut found, mut depth) = (zero, zero);
-            for row in self.zinb.positives(cell) {
+            for row in self.zinb.positives(pattern) {
                 found += row.y.min(1.);
                 depth += row.size;
             }
             (*weight, *rate) = (found, keep(found.simd_gt(0.), ln(*rate / depth)));
             overall += found * *rate;
         }
-        // Unless they pull, cells of zeros settle only the coefficients that the others leave open.
+        // Unless they pull, patterns of zeros settle only the coefficients that the others leave
+        // open.
         overall /= self.zinb.n_positives.max(1.);
         let mut noise = seed.map(|seed| stream(seed, &[]));
         let pull = if seed.is_some() { 0.1 } else { 1e-6 };

@@ -4,7 +4,7 @@
 //! Both start at 0, and the ridge along which dispersion trades against inflation is nearly
 //! straight in them. The counts above zero are NB counts, summed by the kernel.
 
-use crate::ascent::{CellTerms, Point, Surface, Terms};
+use crate::ascent::{PatternTerms, Point, Surface, Terms};
 use crate::batch::{Batch, Row};
 use crate::fit::likelihood::Likelihood;
 use crate::fit::sums::DispersionSums;
@@ -24,7 +24,7 @@ struct Zero<S: Simd> {
 pub struct Zinb<S: Simd> {
     positives: Vec<Row<S>>,
     zeros: Vec<Zero<S>>,
-    /// Where each cell starts in the positives and in the zeros.
+    /// Where each pattern starts in the positives and in the zeros.
     starts: Vec<(usize, usize)>,
     totals: Vec<V<S>>,
     pub n_positives: V<S>,
@@ -49,8 +49,8 @@ impl<S: Simd> Zinb<S> {
         self.starts = vec![(0, 0)];
         self.totals = batch.totals().to_vec();
         let (mut reads, mut n_positives) = (none, none);
-        for (cell, &total) in batch.totals().iter().enumerate() {
-            let (rows, nodes) = batch.cell(cell);
+        for (pattern, &total) in batch.totals().iter().enumerate() {
+            let (rows, nodes) = batch.pattern(pattern);
             let (mut positives, mut zeros) =
                 ([self.positives.len(); LANES], [self.zeros.len(); LANES]);
             for row in rows {
@@ -81,8 +81,8 @@ impl<S: Simd> Zinb<S> {
     }
 
     #[inline(always)]
-    pub fn positives(&self, cell: usize) -> &[Row<S>] {
-        &self.positives[self.starts[cell].0..self.starts[cell + 1].0]
+    pub fn positives(&self, pattern: usize) -> &[Row<S>] {
+        &self.positives[self.starts[pattern].0..self.starts[pattern + 1].0]
     }
 
     /// The parameters for a dispersion and an inflation probability.
@@ -101,19 +101,19 @@ impl<S: Simd> Zinb<S> {
     /// Below, `e^-a` is the NB's chance of a zero, `q` is the ZINB's, and `z` is the chance that a
     /// zero came from the NB.
     #[simd]
-    fn terms(&self, simd: S, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S> {
+    fn terms(&self, simd: S, at: &Point<S>, patterns: &mut [PatternTerms<S>]) -> Terms<S> {
         let (phi, inflation) = self.natural(at);
         let (mut likelihood, phi) = (Likelihood::new(phi), phi.max(self.least_phi));
         let (r, rest, scale) = (1. / phi, 1. - inflation, phi + self.unit);
         let mut dispersion = DispersionSums::new(phi);
         let mut terms = Terms::new(simd);
-        for (cell, own) in cells.iter_mut().enumerate() {
-            let rate = at.rate(cell);
-            likelihood.add((self.positives(cell), &[]), rate);
-            let sums = dispersion.add((self.positives(cell), &[]), rate);
+        for (pattern, own) in patterns.iter_mut().enumerate() {
+            let rate = at.rate(pattern);
+            likelihood.add((self.positives(pattern), &[]), rate);
+            let sums = dispersion.add((self.positives(pattern), &[]), rate);
             let (mut score, mut cross) = (sums.score, [sums.cross, splat(simd, 0.)]);
             let (mut weight, mut lost) = (phi.mul_add(sums.cross, sums.weight), splat(simd, 0.));
-            for zero in &self.zeros[self.starts[cell].1..self.starts[cell + 1].1] {
+            for zero in &self.zeros[self.starts[pattern].1..self.starts[pattern + 1].1] {
                 let mu = rate * zero.size;
                 let damping = 1. / phi.mul_add(mu, 1.);
                 let w = mu * damping;
@@ -139,7 +139,7 @@ impl<S: Simd> Zinb<S> {
                 terms.curvature[1] += odds * inverse;
             }
             cross[0] *= scale;
-            *own = CellTerms { score, curvature: weight - lost, weight, cross };
+            *own = PatternTerms { score, curvature: weight - lost, weight, cross };
         }
         let slope = dispersion.finish();
         terms.height += likelihood.finish() - self.n_positives * at.parameters[1];
@@ -160,8 +160,8 @@ impl<S: Simd> Surface<S> for Zinb<S> {
         &self.totals
     }
 
-    fn evaluate(&mut self, at: &Point<S>, cells: &mut [CellTerms<S>]) -> Terms<S> {
-        self.terms(self.unit.simd, at, cells)
+    fn evaluate(&mut self, at: &Point<S>, patterns: &mut [PatternTerms<S>]) -> Terms<S> {
+        self.terms(self.unit.simd, at, patterns)
     }
 }
 

@@ -1,0 +1,68 @@
+"""How far counts lie from their fitted NB. φ is in a shape that fits μ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive resamples."""
+
+    first: int
+    count: int
+
+
+class Resampled(NamedTuple):
+    """The residuals of a block of resamples, each simulated and fitted again."""
+
+    ordered: np.ndarray
+    """Resamples × responses × samples."""
+    failed_fits: int
+
+
+class Position(NamedTuple):
+    """Where counts lie in their distributions: between `below` and `below + mass`."""
+
+    below: np.ndarray
+    mass: np.ndarray
+
+
+def pearson(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
+    """Pearson residuals, and 0 where the fitted mean is 0."""
+    return (y - mu) / np.sqrt(np.where(mu > 0, mu + mu * mu * phi, np.inf))
+
+
+def finite_size(mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
+    """1/φ for each count. The floor on φ is Poisson's variance to 0.01%, and keeps digits."""
+    floor = 1e-4 / np.maximum(mu.max(axis=-1, keepdims=True), 1)
+    return np.broadcast_to(1 / np.maximum(phi, floor), mu.shape)
+
+
+def at_least(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
+    """P(Y ≥ y) for y ≥ 1, with its digits in the far upper tail."""
+    from scipy.special import betainc
+
+    r = finite_size(mu, phi)
+    return betainc(y, r, mu / (r + mu))
+
+
+def chance_of_zero(mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
+    r = finite_size(mu, phi)
+    return np.exp(-r * np.log1p(mu / r))
+
+
+def position(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> Position:
+    """P(Y < y) and P(Y = y). A randomised quantile residual is uniform over that range."""
+    from scipy.special import betainc, betaln
+
+    below, mass = np.zeros(mu.shape), chance_of_zero(mu, phi)
+    seen = (y > 0) & (mu > 0)
+    count, size, mean = y[seen].astype(float), finite_size(mu, phi)[seen], mu[seen]
+    below[seen] = betainc(size, count, size / (size + mean))
+    logs = size * np.log1p(mean / size) + count * np.log1p(size / mean)
+    mass[seen] = np.exp(-logs - np.log(count) - betaln(size, count))
+    return Position(below, mass)

@@ -1,0 +1,1 @@
+//! What the linear-model and quasi-likelihood pipelines compute for each feature.

@@ -1,0 +1,1 @@
+//! Normal scores of counts under their fitted NB.
