@@ -1,7 +1,8 @@
 """The design matrix: built from a formula or given, and checked."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,11 @@ from countfit._base import ids
 from countfit._base.errors import InputError
 from countfit._data.values import dense
 
+from .columns import RANK_TOLERANCE, independent, triangle
 from .formula import evaluate
 from .layout import distinct_rows
 
 log = logging.getLogger("countfit")
-
-# For columns of length 1. Rounding leaves about 1e-16 of a dependent column, and a covariate
-# with a mean of 1e9 and a spread of 1 keeps 1e-9.
-_RANK_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,10 +31,28 @@ class Design:
     terms: dict[str, list[int]]
     """The positions of each term's columns."""
     variables: pd.DataFrame
-    """The metadata columns in use, indexed by sample id."""
+    """The metadata columns in use, indexed by sample id. Factors have their reference first."""
     patterns: np.ndarray
     """Which distinct row of the matrix each sample has, numbered by first appearance."""
     notices: tuple[str, ...] = ()
+    term_variables: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The variables of each of a formula's terms."""
+    whole: "Design | None" = None
+    """In a subset of the samples, the design with the columns that others now determine.
+    A hypothesis needs them, or it would take a confounded term for an adjusted one."""
+
+    @property
+    def all_terms(self) -> dict[str, list[int]]:
+        return (self.whole or self).terms
+
+    @cached_property
+    def all_columns(self) -> pd.DataFrame:
+        whole = self.whole or self
+        return pd.DataFrame(whole.matrix, self.variables.index, list(whole.columns))
+
+    def block(self, term: str) -> pd.DataFrame:
+        """All the columns of a term."""
+        return self.all_columns.iloc[:, self.all_terms[term]]
 
     @property
     def n_patterns(self) -> int:
@@ -46,6 +62,35 @@ class Design:
     def one_way(self) -> bool:
         """Whether every pattern has a mean of its own."""
         return self.n_patterns == len(self.columns)
+
+    def select(self, samples: np.ndarray) -> "Design":
+        """The design of the samples at these positions."""
+        whole = self.whole or self
+        return self.with_rows(whole.matrix[samples], self.variables.iloc[samples])
+
+    def with_rows(self, matrix: np.ndarray, variables: pd.DataFrame) -> "Design":
+        """This design for other rows of `all_columns`, less the columns that others determine."""
+        whole = self.whole or self
+        variables = variables.copy()
+        for name in variables.select_dtypes("category"):
+            variables[name] = variables[name].cat.remove_unused_categories()
+        whole = replace(whole, matrix=matrix, variables=variables, patterns=distinct_rows(matrix))
+        # A term's first column goes first, so the next level takes over from a lost reference.
+        order = np.array([j for columns in whole.terms.values() for j in reversed(columns)])
+        kept = np.sort(order[independent(matrix[:, order])])
+        columns = tuple(whole.columns[j] for j in kept)
+        require_replicates(columns, len(matrix))
+        if len(kept) == len(order):
+            return whole
+        places = {int(j): place for place, j in enumerate(kept)}
+        terms = {name: [places[j] for j in js if j in places] for name, js in whole.terms.items()}
+        return replace(
+            whole,
+            matrix=np.ascontiguousarray(matrix[:, kept]),
+            columns=columns,
+            terms={name: positions for name, positions in terms.items() if positions},
+            whole=whole,
+        )
 
     def with_column(self, name: str, values: Any) -> "Design":
         """This design with one more column, as a term of its own."""
@@ -64,6 +109,7 @@ class Design:
             formula=None,
             terms=terms,
             patterns=distinct_rows(matrix),
+            whole=None,
         )
 
     def __repr__(self) -> str:
@@ -91,14 +137,28 @@ def build_design(design: Any, table_metadata: pd.DataFrame) -> Design:
         matrix, columns = _given(design, samples)
         terms = {name: [j] for j, name in enumerate(columns)}
         variables, notices = pd.DataFrame(index=samples), list[str]()
+        term_variables: dict[str, tuple[str, ...]] = {}
     else:
-        matrix, columns, terms, variables, notices = evaluate(
+        matrix, columns, terms, variables, notices, term_variables = evaluate(
             formula, table_metadata.set_axis(samples)
         )
     matrix = _checked(matrix, columns, samples)
     for notice in notices:
         log.info("%s", notice)
-    return Design(matrix, columns, formula, terms, variables, distinct_rows(matrix), tuple(notices))
+    patterns = distinct_rows(matrix)
+    return Design(
+        matrix, columns, formula, terms, variables, patterns, tuple(notices), term_variables
+    )
+
+
+def require_replicates(columns: tuple[str, ...], n_samples: int) -> None:
+    """Refuse a design that leaves nothing to estimate a dispersion from."""
+    if len(columns) >= n_samples:
+        raise InputError(
+            f"The design leaves no residual degrees of freedom: it has {len(columns):,} columns "
+            f"({ids.listing(columns)}) for {n_samples:,} samples. A dispersion needs replicates: "
+            "drop a term, or add samples."
+        )
 
 
 def _given(design: Any, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -133,12 +193,7 @@ def _checked(matrix: np.ndarray, columns: tuple[str, ...], samples: pd.Index) ->
             f"The design is missing or infinite in {ids.listing(names[bad.any(axis=0)])} for the "
             f"samples {ids.listing(samples[bad.any(axis=1)])}. Correct or remove them."
         )
-    if p >= n:
-        raise InputError(
-            f"The design leaves no residual degrees of freedom: it has {p:,} columns "
-            f"({ids.listing(columns)}) for {n:,} samples. A dispersion needs replicates: "
-            "drop a term, or add samples."
-        )
+    require_replicates(columns, n)
     largest = np.abs(matrix).max(axis=0)
     if not largest.all():
         raise InputError(
@@ -146,11 +201,9 @@ def _checked(matrix: np.ndarray, columns: tuple[str, ...], samples: pd.Index) ->
             "as when no sample has a combination of levels. Drop that term, or merge the factors "
             "into one."
         )
-    unit = matrix / largest
-    unit /= np.linalg.norm(unit, axis=0)
-    _, lengths, directions = np.linalg.svd(np.linalg.qr(unit, mode="r"))
-    if len(null := directions[lengths < _RANK_TOLERANCE * lengths[0]]):
-        noise = min(_RANK_TOLERANCE / lengths[-len(null) - 1], 1e-3)
+    _, lengths, directions = np.linalg.svd(triangle(matrix))
+    if len(null := directions[lengths < RANK_TOLERANCE * lengths[0]]):
+        noise = min(RANK_TOLERANCE / lengths[-len(null) - 1], 1e-3)
         culprits = names[np.abs(null).max(axis=0) > noise]
         raise InputError(
             f"The design is confounded: the columns {ids.listing(culprits, 12)} determine one "

@@ -31,13 +31,14 @@ class Evaluated(NamedTuple):
     terms: dict[str, list[int]]
     variables: pd.DataFrame
     notices: list[str]
+    term_variables: dict[str, tuple[str, ...]]
 
 
 def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
     """The model matrix of a one-sided formula, with a row for every row of ``metadata``."""
     if re.fullmatch(r"~?\s*1", formula):
         ones = np.ones((len(metadata), 1))
-        return Evaluated(ones, ("Intercept",), {"Intercept": [0]}, metadata.iloc[:, :0], [])
+        return Evaluated(ones, ("Intercept",), {"Intercept": [0]}, metadata.iloc[:, :0], [], {})
     from formulaic import Formula
     from formulaic.errors import DataMismatchWarning
 
@@ -78,7 +79,31 @@ def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
         if name in bare and metadata[name].dtype != "category":
             _check_levels(variables[name])
     notices = [notice for name in variables if (notice := _notice(variables[name], name in bare))]
-    return Evaluated(matrix, tuple(map(restored, model.columns)), terms, variables, notices)
+    spec = model.model_spec
+    inside = {
+        factor: sorted(names[v] for v in used if v in names)
+        for factor, used in spec.factor_variables.items()
+    }
+    term_variables = {
+        restored(term): tuple(dict.fromkeys(v for f in term.factors for v in inside.get(f, ())))
+        for term in spec.terms
+    }
+    # Where a variable is coded twice, its first term decides.
+    for factor in reversed([factor for term in spec.terms for factor in term.factors]):
+        if (coding := spec.factor_contrasts.get(factor)) and len(inside[factor]) == 1:
+            variables[inside[factor][0]] = _as_factor(variables[inside[factor][0]], coding)
+    columns = tuple(map(restored, model.columns))
+    return Evaluated(matrix, columns, terms, variables, notices, term_variables)
+
+
+def _as_factor(column: pd.Series, coding: Any) -> pd.Series:
+    """A variable with the levels of its coding, the reference first, if they are its values."""
+    levels = list(coding.levels)
+    if not column.isin(levels).all():
+        return column
+    base = getattr(coding.contrasts, "base", None)
+    levels.sort(key=lambda level: level != base)
+    return column.astype(object).astype(pd.CategoricalDtype(pd.Index(levels, dtype=object)))
 
 
 def _aliased(formula: str, columns: pd.Index) -> tuple[str, dict[str, str]]:

@@ -95,6 +95,25 @@ class Study:
     def replace(self, **changes: Any) -> Study:
         return dataclasses.replace(self, **changes)
 
+    def select(
+        self, features: np.ndarray | None = None, samples: np.ndarray | None = None
+    ) -> Study:
+        """The study of some features and samples, each given as positions or as a mask.
+
+        The size factors stay those of the whole table, in controls too. The design keeps its
+        terms and levels, less what has lost its samples, and must still have replicates.
+        """
+        study = self
+        if (rows := _some(features, len(self.table.feature_ids))) is not None:
+            study = study.replace(table=study.table.select(rows), size_factor_method="given")
+        if (columns := _some(samples, len(self.size_factors))) is not None:
+            study = study.replace(
+                table=study.table.select(samples=columns),
+                design=self.design.select(columns),
+                size_factors=self.size_factors[columns],
+            )
+        return study
+
     def seed_for(self, purpose: str, index: int = 0) -> int:
         """A seed that is independent of those for other purposes."""
         key = (zlib.crc32(purpose.encode()), index)
@@ -133,12 +152,21 @@ class Study:
         }
 
 
+def _some(choice: np.ndarray | None, length: int) -> np.ndarray | None:
+    """The positions that `choice` selects, or None if that changes nothing."""
+    every = np.arange(length)
+    return None if choice is None or np.array_equal(every[choice], every) else every[choice]
+
+
 def prepare(data: Any, design: Any, options: Options) -> Study:
     """Validates what the user gave. A study passes through, so that analyses can share one."""
     if unknown := sorted(options.keys() - Options.__annotations__.keys()):
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"unknown option {unknown[0]!r}; the shared options are {known}")
     if isinstance(data, Study):
+        given = [name for name, value in {"design": design, **options}.items() if value is not None]
+        if given:
+            raise InputError(f"A study has its own design and options: leave out {given[0]}.")
         return data
     min_total = whole_number("min_total", options.get("min_total", 10), 0)
     n_resamples, threads = options.get("n_resamples"), options.get("threads")

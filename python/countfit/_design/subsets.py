@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .columns import independent
 from .study import Study
 
 
@@ -20,9 +21,7 @@ def some_features(
 
 def part_of(study: Study, features: np.ndarray) -> Study:
     """The study of some features. Their size factors are the whole table's, in controls too."""
-    if len(features) == len(study.totals):
-        return study
-    return study.replace(table=study.table.select(features), size_factor_method="given")
+    return study.select(features)
 
 
 def affordable(study: Study, counts: int, least: int, most: int) -> int:
@@ -38,8 +37,7 @@ def residual_df(study: Study) -> int:
 
 def column_rank(matrix: np.ndarray) -> int:
     """The rank, whatever the units of the columns."""
-    largest = np.abs(matrix).max(axis=0, initial=0)
-    return int(np.linalg.matrix_rank(matrix / np.where(largest > 0, largest, 1)))
+    return int(independent(matrix).sum())
 
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
@@ -47,10 +45,4 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
 
     The last column stays unless the others determine it.
     """
-    kept = list(range(matrix.shape[1]))
-    rank = column_rank(matrix)
-    for column in reversed(range(matrix.shape[1])):
-        rest = [other for other in kept if other != column]
-        if len(kept) > rank and column_rank(matrix[:, rest]) == rank:
-            kept = rest
-    return matrix[:, kept]
+    return matrix[:, independent(matrix)]
