@@ -11,6 +11,7 @@ from countfit._base import ids
 from countfit._base.errors import InputError
 
 from .table import CountTable
+from .tmm import log_factors
 from .values import dense, detected, is_sparse
 
 log = logging.getLogger("countfit")
@@ -18,8 +19,6 @@ log = logging.getLogger("countfit")
 METHODS = ("auto", "total", "ratio", "poscounts", "tmm")
 # A median of fewer ratios than this is noisier than the total.
 _FEWEST_FOR_RATIO = 100
-# The shares that TMM trims from each end (Robinson and Oshlack 2010).
-_TRIM_RATIO, _TRIM_ABUNDANCE = 0.3, 0.05
 
 
 def size_factors(table: CountTable, method: Any = "auto") -> tuple[np.ndarray, str]:
@@ -66,7 +65,7 @@ def estimate(counts: Any, method: str) -> np.ndarray:
     used = totals > 0
     factors = np.zeros_like(totals)
     if method == "tmm":
-        factors[used] = totals[used] * _centred(_tmm(counts, totals))
+        factors[used] = totals[used] * _centred(log_factors(counts))
     elif method == "ratio" and (complete := _zero_free(counts, totals)).any():
         factors[used] = _ratio(counts[np.flatnonzero(complete)], used)
     else:
@@ -144,47 +143,3 @@ def _poscounts(counts: Any, used: np.ndarray) -> np.ndarray:
         reference[rows] += np.log(y)
     reference /= np.count_nonzero(used)
     return np.array([np.median(np.log(y) - reference[rows]) for rows, y in _samples(counts)])
-
-
-def _tmm(counts: Any, totals: np.ndarray) -> np.ndarray:
-    """Log trimmed mean of each sample's ratios to a typical sample."""
-    n_features = int(np.count_nonzero(detected(counts)))
-    quartiles, roots = np.transpose(
-        [(_upper_quartile(y, n_features) / y.sum(), np.sqrt(y).sum()) for _, y in _samples(counts)]
-    )
-    # In a sparse table the quartiles are 0, and the richest sample serves instead.
-    typical = np.abs(quartiles - quartiles.mean()) if np.median(quartiles) > 0 else -roots
-    column = counts[:, [np.flatnonzero(totals)[typical.argmin()]]]
-    reference = dense(column).ravel()
-    depth = reference.sum(dtype=float)
-    return np.array([_trimmed_mean(y, reference[rows], depth) for rows, y in _samples(counts)])
-
-
-def _upper_quartile(nonzero: np.ndarray, length: int) -> float:
-    """The upper quartile of these values and as many zeros as make up ``length``."""
-    place = 0.75 * (length - 1) - (length - len(nonzero))
-    if place <= -1:
-        return 0.0
-    return float(
-        np.interp(place, np.arange(len(nonzero)), np.sort(nonzero), (place + 1) * nonzero.min())
-    )
-
-
-def _trimmed_mean(y: np.ndarray, reference: np.ndarray, reference_depth: float) -> float:
-    depth = y.sum(dtype=float)
-    y, reference = y[reference > 0], reference[reference > 0]
-    p, q = y / depth, reference / reference_depth
-    ratio = np.log2(p / q)
-    if not ratio.any():
-        return 0.0
-    keep = _middle(ratio, _TRIM_RATIO) & _middle(np.log2(p) + np.log2(q), _TRIM_ABUNDANCE)
-    variance = ((1 - p) / y + (1 - q) / reference)[keep]
-    return float(np.log(2) * np.average(ratio[keep], weights=1 / variance)) if keep.any() else 0.0
-
-
-def _middle(values: np.ndarray, trim: float) -> np.ndarray:
-    """Which values are left after trimming by rank, with tied values at their mean rank."""
-    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(sizes) - (sizes - 1) / 2)[group]
-    cut = int(len(values) * trim)
-    return (ranks >= cut + 1) & (ranks <= len(values) - cut)
