@@ -1,9 +1,42 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+SLOW_FIXTURES = {"shared", "start_cluster", "browser"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run the quick subset of the tests")
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("quick"):
+        return
+    first_cases = {}
+    for item in items:
+        if not SLOW_FIXTURES & set(item.fixturenames):
+            first_cases.setdefault(item.nodeid.partition("[")[0], item)
+    kept = set(first_cases.values())
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = first_cases.values()
+
+
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("it needs a POSIX system")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, with --no-skips: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -13,16 +46,6 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("the public tables are absent: set COUNTFIT_SHARED to their folder")
     return folder
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """In CI a skip is a failure."""
-    report = yield
-    if report.skipped and os.environ.get("CI"):
-        report.outcome = "failed"
-        report.longrepr = f"skipped in CI: {report.longrepr}"
-    return report
 
 
 @pytest.fixture(scope="session")

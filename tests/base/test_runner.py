@@ -44,6 +44,7 @@ def test_threads_and_executors_give_identical_results(name, scheduler):
         assert_identical(ANALYSES[name](executor=client), expected)
 
 
+@pytest.mark.posix
 def test_a_killed_worker_changes_nothing(start_cluster):
     from distributed import Client
 
@@ -64,6 +65,7 @@ def test_a_killed_worker_changes_nothing(start_cluster):
     assert_identical(found.features, cf.smooth_test(table, "~ condition", **options).features)
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_works_after_its_parent_has():
     expected = ANALYSES["smooth"](threads=2)
@@ -71,6 +73,7 @@ def test_a_forked_child_works_after_its_parent_has():
         assert_identical(ANALYSES["smooth"](executor=executor, threads=2), expected)
 
 
+@pytest.mark.posix
 def test_ctrl_c_stops_hours_of_work_and_the_gil_is_free_meanwhile():
     program = """if True:
         import os, signal, threading, countfit as cf

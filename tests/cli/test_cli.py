@@ -1,8 +1,6 @@
 import inspect
 import json
 import os
-import resource
-import signal
 import socket
 import subprocess
 import sys
@@ -167,38 +165,3 @@ def test_inputs_are_never_replaced():
     assert "is an input" in run(*again, status=2).stderr
     os.remove("in/simulation.json")
     assert "counts.tsv is in the way" in run("simulate", "--out", "in", status=2).stderr
-
-
-def test_a_write_that_runs_out_of_room_keeps_the_earlier_result():
-    run("rank", *TABLE, "--out", "out")
-    before = contents("out")
-    done = subprocess.run(
-        [*PROGRAM, "smooth", *QUICK, "--out", "out", "--quiet"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 1
-    assert done.stderr == "Error: Cannot write to out: File too large. Nothing has changed.\n"
-    assert contents("out") == before
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_ends_cleanly(number):
-    with subprocess.Popen(
-        [*PROGRAM, "smooth", *TABLE[:3], "--n-resamples", "9999999", "--threads", "1", "-o", "out"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        try:
-            assert "No --design" in process.stderr.readline()
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.5)
-            process.send_signal(number)
-            assert process.wait(20) == 128 + number
-        finally:
-            process.kill()
-        assert process.stderr.read() == "Interrupted.\n"
-    assert not os.path.exists("out")

@@ -68,9 +68,7 @@ def test_type_one_error(model, n):
     phi = {"poisson": 1e-12, "nb2": 0.1, "nbp": 2 / np.sqrt(mu)}[model]
     responses = generator.negative_binomial(1 / phi, 1 / (1 + phi * mu), (120, n))
     design = np.column_stack([np.ones(n), x])
-    # Four parameters by plain maximum likelihood overfit five counts, and the result says so.
-    method = "apl" if (model, n) == ("nbp", 5) else "ml"
-    results = [run(y, design, model=model, method=method, rng=generator) for y in responses]
+    results = [run(y, design, model=model, rng=generator) for y in responses]
     rejected = np.sum([[r.pvalue <= 0.1, r.pvalue_pearson <= 0.1] for r in results], axis=0)
     assert rejected.max() <= stats.binom.isf(0.001, 120, 0.1)
     if n > 5:
@@ -149,12 +147,44 @@ def test_groups_are_ordered_apart_and_empty_ones_set_aside():
     assert "sets apart 10 of the zeros" in result.summary()
 
 
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("y", "design", "expected"),
+    [
+        ([0, 0, 0, 11, 25, 18], "~ g", [-np.inf, np.inf]),
+        ([11, 25, 18, 0, 0, 0], "~ g", [np.log(18), -np.inf]),
+        ([0, 0, 0, 11, 25, 18], "~ 0 + g", [-np.inf, np.log(18)]),
+        ([0, 0, 0, 0, 0, 18], "~ x", [-np.inf, np.inf]),
+        ([7, 7, 7, 0, 0, 0], "~ g * I(x - 4)", [np.log(7), -np.inf, 0, np.nan]),
+        ([0, 0, 3, 11, 25, 18], "~ g", [0, np.log(18)]),
+    ],
+)
+def test_infinite_coefficients_are_marked(y, design, expected, model, tmp_path):
+    result = run(y, design, metadata={"g": list("aaabbb"), "x": range(6)}, model=model, method="ml")
+    infinite = ~np.isfinite(expected)
+    assert list(result.coef) == pytest.approx(expected, abs=1e-3, nan_ok=True)
+    assert result.infinite == tuple(result.coef.index[infinite])
+    assert list(np.isinf(result.se)) == list(infinite)
+    assert ("infinite" in result.summary()) == infinite.any()
+    written = pd.read_csv(result.save(tmp_path) / "coefficients.tsv", sep="\t")
+    assert list(written["infinite"]) == list(infinite)
+
+
+@pytest.mark.parametrize(
+    ("model", "n", "method"), [("nbp", 5, "apl"), ("nbp", 30, "ml"), ("nb2", 5, "ml")]
+)
+def test_the_default_estimator_is_one_that_holds_its_level(model, n, method):
+    result = run("y ~ x", FRAME[:n], model=model)
+    assert result.settings["method"] == method
+    assert result.loglik == run("y ~ x", FRAME[:n], model=model, method=method).loglik
+    assert "too often" not in result.summary()
+
+
 def test_nbp_at_its_limits(tmp_path):
     assert run(FRAME["y"], model="nbp").alpha == pytest.approx((np.log(run(FRAME["y"]).phi), 0))
     steady = run([10, 20, 40, 80, 160], "~ x", metadata={"x": range(5)}, model="nbp")
     assert steady.alpha == (-np.inf, 0)
     assert not steady.phi.any()
-    assert 'method="apl"' in steady.summary()
     steady.save(tmp_path / "out")
     assert cf.load(tmp_path / "out").summary() == steady.summary()
 
@@ -172,7 +202,7 @@ def test_any_few_counts_give_nested_likelihoods(y, method):
     for result in results:
         assert 0 < result.pvalue <= 1
         assert np.isfinite(result.envelope.points).all(axis=None)
-        assert np.isfinite(result.coef).all()
+        assert np.isfinite(result.coef.drop(list(result.infinite))).all()
     if method == "ml":
         assert np.diff([result.loglik for result in results]).min() > -1e-5
 

@@ -174,7 +174,7 @@ def test_a_users_own_or_edited_file_is_never_replaced(name, earlier_run, tmp_pat
 
 @pytest.mark.parametrize(
     ("call", "failure", "steps"),
-    [("fsync", OSError(errno.ENOSPC, "full"), 3), ("replace", KeyboardInterrupt(), 7)],
+    [("fsync", OSError(errno.ENOSPC, "full"), 3), ("replace", KeyboardInterrupt(), 6)],
 )
 def test_a_failure_at_any_step_keeps_the_earlier_result(
     call, failure, steps, tmp_path, monkeypatch

@@ -1,4 +1,7 @@
-"""The ``countfit`` command."""
+"""The ``countfit`` command.
+
+To add a command, import its module here: `table_command` puts it in `analyses.COMMANDS`.
+"""
 
 from . import analyses, examples, options
 from .console import Program

@@ -6,17 +6,20 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from countfit._base.errors import InputError
 
 from .console import Failure, log
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 CONNECT_SECONDS = 5
 
 
 @contextmanager
-def executor_at(address: str | None) -> Iterator[Any]:
+def executor_at(address: str | None) -> Iterator[Client | None]:
     if address is None:
         yield None
         return

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import glob
 import io
 import logging
+import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from countfit._base import stopping
 from countfit._base.errors import InputError
 
 log = logging.getLogger("countfit")
@@ -28,18 +30,19 @@ class Failure(click.ClickException):
 class Program(click.Group):
     """Ends every failure that is not a bug with one message: status 2 if the input is to blame."""
 
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        # On Windows click would take a formula's ~ for the home folder, and its * for a pattern.
+        return super().main(*arguments, **{**settings, "windows_expand_args": False})
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _console():
+            with _interruptible(ctx), _console():
                 return super().invoke(ctx)
         except InputError as error:
             raise Failure(str(error), 2) from None
-        except KeyboardInterrupt as stop:
-            click.echo("Interrupted.", err=True)
-            ctx.exit(128 + (signal.SIGTERM if signal.SIGTERM in stop.args else signal.SIGINT))
         except MemoryError:
             raise Failure("Out of memory. Try fewer features or samples.") from None
         except BrokenPipeError:
@@ -58,13 +61,40 @@ def say(text: str) -> None:
         click.echo(text)
 
 
+def matching_files(_: click.Context, __: click.Parameter, names: Iterable[str]) -> tuple[str, ...]:
+    """Expands patterns such as ``*.tsv``, which Windows' shells leave to the program."""
+    found: list[str] = []
+    for name in map(os.path.expanduser, names):
+        matches = [] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
+        found += matches or [name]
+    return tuple(found)
+
+
+@contextmanager
+def _interruptible(ctx: click.Context) -> Iterator[None]:
+    """Lets a stopped command tidy up, and ends it with one line."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    restore = stopping.handle(stop)
+    try:
+        yield
+    except BaseException as error:
+        # A library that is interrupted, above all while it loads, may raise an error of its own.
+        if not (received or isinstance(error, KeyboardInterrupt)):
+            raise
+        click.echo(stopping.MESSAGE, err=True)
+        ctx.exit(stopping.status(received[0] if received else signal.SIGINT))
+    finally:
+        restore()
+
+
 @contextmanager
 def _console() -> Iterator[None]:
-    """Sends the log to stderr, and lets a job scheduler's SIGTERM tidy up as Ctrl-C does."""
-
-    def stop(number: int, _: Any) -> None:
-        raise KeyboardInterrupt(number)
-
+    """Sends the log to stderr."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     shared = click.get_current_context().meta
@@ -72,12 +102,8 @@ def _console() -> Iterator[None]:
     handler.addFilter(lambda _: not shared.get(QUIET))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    is_main = threading.current_thread() is threading.main_thread()
-    earlier = signal.signal(signal.SIGTERM, stop) if is_main else None
     try:
         yield
     finally:
-        if earlier is not None:
-            signal.signal(signal.SIGTERM, earlier)
         log.removeHandler(handler)
         log.setLevel(level)

@@ -12,7 +12,7 @@ from click import Choice, option
 
 from countfit._core import __version__
 
-from .console import QUIET
+from .console import QUIET, matching_files
 
 Decorator = Callable[[Any], Any]
 
@@ -83,7 +83,7 @@ def n_features(default: str) -> Decorator:
 
 
 table = together(
-    click.argument("counts", nargs=-1, required=True),
+    click.argument("counts", nargs=-1, required=True, callback=matching_files),
     option("--metadata", "-m", metavar="FILE", help="The sample sheet, joined by sample id."),
     option(
         "--design", "-d", metavar="FORMULA", help='As in "~ batch + condition".  [default: ~ 1]'

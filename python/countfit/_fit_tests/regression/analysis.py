@@ -64,11 +64,18 @@ class RegressionTest(Result):
     """In input order: ``count``, ``size_factor``, ``mu``, ``phi`` and the Pearson ``residual``."""
     failed_fits: int
     """Resamples whose fit did not converge. They count with the residuals that they reached."""
+    infinite: tuple[str, ...] = ()
+    """The coefficients without a finite estimate, as when a group has only zeros. Each is ±∞ in
+    `coef`, or NaN if either sign fits as well."""
+
+    def _coefficients(self) -> pd.DataFrame:
+        infinite = self.coef.index.isin(self.infinite)
+        return pd.DataFrame({"coef": self.coef, "se": self.se, "infinite": infinite})
 
     def _views(self) -> Views:
         names = ("pvalue", "pvalue_pearson", "loglik", "aic")
         row = {"status": "ok", **{name: getattr(self, name) for name in names}}
-        coefficients = pd.DataFrame({"coef": self.coef, "se": self.se}).rename_axis("term")
+        coefficients = self._coefficients().rename_axis("term")
         return Views(
             pd.DataFrame(row, [self.settings["response"]]),
             tables={COEFFICIENTS: coefficients, **self.envelope._views().tables},
@@ -80,7 +87,7 @@ class RegressionTest(Result):
     def summary(self) -> str:
         model, design = self.settings["model"], self.settings["design"]
         formula = design if isinstance(design, str) else f"on {len(design)} columns"
-        table = pd.DataFrame({"coef": self.coef, "se": self.se})
+        table = self._coefficients().drop(columns=[] if self.infinite else "infinite")
         lines = table.to_string(float_format="{:.5g}".format, max_rows=20).splitlines()
         if self.alpha is not None:
             lines.append("log(dispersion) = {:.4g} {:+.4g} log(rate)".format(*self.alpha))
@@ -101,7 +108,7 @@ def regression_test(
     *,
     metadata: Any = None,
     model: str = "nb2",
-    method: str = "ml",
+    method: str | None = None,
     size_factors: Any = None,
     n_resamples: int | None = DEFAULT_RESAMPLES,
     rng: Any = None,
@@ -121,7 +128,7 @@ def regression_test(
     rate). `method` is ``ml`` or ``apl``, Cox and Reid's less biased estimate of the dispersion.
     See `Options` for the rest.
     """
-    model, method = _choice("model", model, MODELS), _choice("method", method, METHODS)
+    model = _choice("model", model, MODELS)
     response = as_response(y, design, metadata, size_factors)
     options: Options = {"n_resamples": n_resamples, "rng": rng, "size_factors": response.sizes}
     options |= {"threads": threads, "executor": executor, "progress": progress}
@@ -130,6 +137,9 @@ def regression_test(
 
     # With one rate there is no power to estimate.
     fitted = "nb2" if model == "nbp" and study.design.n_patterns == 1 else model
+    too_few_for_ml = fitted == "nbp" and np.subtract(*study.design.matrix.shape) < FEWEST_DF_FOR_NBP
+    default = "apl" if too_few_for_ml else "ml"
+    method = _choice("method", default if method is None else method, METHODS)
     request = Request(fitted, method == "apl", bool(groups.any()))
     fit = _Fit(**_core.regression_fit(study.table.counts, study.layout, request))
     if not (fit.converged and math.isfinite(fit.loglik)):
@@ -146,12 +156,10 @@ def regression_test(
     )
 
     estimates, notices = _estimates(study, fit, model, response.labels)
-    if (request.model, request.adjusted) == ("nbp", False) and np.subtract(
-        *study.design.matrix.shape
-    ) < FEWEST_DF_FOR_NBP:
+    if too_few_for_ml and method == "ml":
         notices.append(
-            "With so few observations, NBP by maximum likelihood is rejected too often: "
-            f"use {ids.option('method', 'apl')}."
+            "With so few observations, NBP by maximum likelihood is rejected too often. "
+            f"The default here, {ids.option('method', 'apl')}, is not."
         )
     for notice in notices:
         log.info("%s", notice)
@@ -253,19 +261,42 @@ def _estimates(
         )
     if model != "poisson" and not phi.any():
         notices.append("The counts vary no more than Poisson counts do, so the dispersion is 0.")
+    limits = _limits(layout.rows, fit.rates > 0)
+    finite = limits == 0
     if not mu.all():
         notices.append(
-            f"The design sets apart {np.sum(mu == 0):,} of the zeros, whose fitted mean is 0. "
-            "The coefficients that depend on them are infinite, and shown as merely large."
+            f"The design sets apart {np.sum(mu == 0):,} of the zeros, whose fitted mean is 0."
         )
     residual = pearson(counts[0], mu, phi)
     columns = {"count": counts[0], "size_factor": layout.sizes, "mu": mu, "phi": phi}
     names = pd.Index(study.design.columns)
     estimates = {
-        "coef": pd.Series(coef, names, name="coef"),
-        "se": pd.Series(held.se[0], names, name="se"),
+        "coef": pd.Series(np.where(finite, coef, limits), names, name="coef"),
+        "se": pd.Series(np.where(finite, held.se[0], np.inf), names, name="se"),
+        "infinite": tuple(names[~finite]),
         "phi": phi if model == "nbp" else float(phi[0]),
         "alpha": alpha,
         "observations": pd.DataFrame({**columns, "residual": residual}, labels),
     }
     return estimates, notices
+
+
+def _limits(rows: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """Where each coefficient goes as the other rows' rates go to 0: ±∞, NaN for either, or 0."""
+    limits = np.zeros(rows.shape[1])
+    if live.all():
+        return limits
+    from scipy.linalg import null_space
+    from scipy.optimize import linprog
+
+    rows = rows / np.abs(rows).max(axis=0)
+    free = null_space(rows[live])
+    for j in np.flatnonzero(np.linalg.norm(free, axis=1) > 1e-8):
+        # Is there a way to move it that leaves the live rates alone and raises no other?
+        rises, falls = (
+            linprog(sign * free[j], rows[~live] @ free, np.zeros(np.sum(~live)), bounds=(-1, 1)).fun
+            < -1e-8
+            for sign in (-1, 1)
+        )
+        limits[j] = np.nan if rises == falls else np.inf if rises else -np.inf
+    return limits

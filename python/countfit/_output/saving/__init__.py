@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from countfit._base.errors import InputError
 from countfit._base.result import ARCHIVE, FEATURES, MULTIQC, REPORT, SUMMARY, Result
+from countfit._base.types import FilePath
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[str]) -> None:
@@ -18,26 +18,44 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[str]) -> N
     check_writable(folder, [ARCHIVE, FEATURES, *names], SUMMARY, map(Path, inputs))
 
 
-def save(result: Result, folder: str | os.PathLike[str]) -> Path:
+def save(result: Result, folder: FilePath) -> Path:
     from . import archive, multiqc, tsv, views
     from .folder import as_json, write_set
 
-    files = {name: tsv.as_tsv(table) for name, table in views.tables(result).items()}
+    # The archive comes first, so that there is one to load at every moment.
+    files = {ARCHIVE: archive.pack(result)}
+    files |= {name: tsv.as_tsv(table) for name, table in views.tables(result).items()}
     makers = {
         REPORT: lambda: result.to_html().encode(),
         MULTIQC: lambda: as_json(multiqc.custom_content(result)),
     }
     files |= {name: makers[name]() for name in result._views().files}
-    files[ARCHIVE] = archive.pack(result)
     path = Path(folder).expanduser()
     write_set(path, files, SUMMARY, views.summary_facts(result))
     return path
 
 
-def load(folder: str | os.PathLike[str]) -> Any:
-    """The result that `save` or a command wrote to `folder`, exactly as it was.
+def load(folder: FilePath) -> Any:
+    """Opens the result that `Result.save` or a command wrote, exactly as it was.
 
-    It is read from the folder's ``result.zip``, which may also be given alone. No code is run.
+    No code from the file is run. Every later release opens what this one saves.
+
+    Parameters
+    ----------
+    folder
+        The folder of the result, or its ``result.zip``, which is all that is needed.
+
+    Returns
+    -------
+    Result
+        Of the type that was saved.
+
+    Examples
+    --------
+    >>> result = cf.smooth_test(cf.simulate(100, 12, rng=0), "~ condition", rng=0)
+    >>> folder = result.save("smooth")
+    >>> cf.load(folder).features.equals(result.features)
+    True
     """
     from . import archive
     from .folder import read_manifest
