@@ -14,8 +14,13 @@ ORACLE = pd.read_csv(Path(__file__).parents[1] / "oracles/aggregate/fdrtool.tsv"
 
 
 @pytest.mark.parametrize("case", list(ORACLE.itertuples()), ids=ORACLE["case"])
-def test_null_fraction_matches_fdrtool(case):
-    found = null_fraction(np.array(case.p.split(), float))
+def test_null_fraction_matches_fdrtool_or_among_few_benjamini_hochberg(case):
+    pvalues = np.array(case.p.split(), float)
+    found = null_fraction(pvalues)
+    if len(pvalues) < 50:
+        assert found.pi0 == 1
+        np.testing.assert_allclose(found.qvalues, stats.false_discovery_control(pvalues))
+        return
     # fdrtool answers 0/0 with NaN where every p-value is 0, or every one is 1.
     expected = np.nan_to_num(np.array(case.q.split(), float))
     assert found.cutoff == pytest.approx(case.cutoff, abs=1e-10)
@@ -69,3 +74,9 @@ def test_benjamini_hochberg_matches_scipy():
     pvalues = np.random.default_rng(2).uniform(size=50).round(2) ** 3
     expected = [np.nan, *stats.false_discovery_control(pvalues)]
     np.testing.assert_allclose(benjamini_hochberg(np.array([np.nan, *pvalues])), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 49, 50, 500])
+@pytest.mark.parametrize("pvalue", [0.25, 0.3, 0.085])
+def test_equal_pvalues_get_no_smaller_qvalues(count, pvalue):
+    assert null_fraction([pvalue] * count).qvalues.min() >= pvalue - 1e-12

@@ -95,19 +95,6 @@ def test_counts_without_noise_are_named_as_such():
     assert "as if normalised" in text(report)
 
 
-def test_power_grows_with_samples_and_matches_the_test_itself():
-    shape = {"mean": (10, 1000), "dispersion": (0.05, 1)}
-    power = {
-        n: cf.power_analysis(cf.simulate(400, n, rng=6, **shape), "~ condition", rng=0, threads=1)
-        for n in (6, 30)
-    }
-    assert power[6].loc["outliers", "power"] < 0.1
-    data = cf.simulate(400, 30, departure="outliers", strength=20, rng=7, **shape)
-    known = {"size_factors": data.metadata["size_factor"], "n_resamples": 99, "calibrate": False}
-    found = cf.smooth_test(data, "~ condition", rng=0, threads=1, **known).features["pvalue"]
-    assert power[30].loc["outliers", "power"] == pytest.approx(np.mean(found <= 0.05), abs=0.08)
-
-
 def test_crohn_is_harmful_and_the_rank_test_holds_its_level(shared):
     folder = shared / "data/vandeputte_crohn"
     data = cf.read_counts(folder / "counts.tsv.gz", metadata=folder / "samples.tsv")

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from countfit._base.errors import InputError
+
+# Among fewer null p-values, an estimated π₀ falls below a half so often that more than 5% of such
+# sets get a q-value below 0.05.
+FEWEST_FOR_PI0 = 50
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,25 @@ class NullFraction:
     """In input order, with NaN where the p-value was NaN."""
 
 
-def fisher_combine(pvalues: Any, *, n_control: float | None = None) -> FisherTest:
-    """Combines independent p-values by Fisher's method, leaving out NaN.
+def fisher_combine(pvalues: ArrayLike, *, n_control: float | None = None) -> FisherTest:
+    """Combines independent p-values by Fisher's method.
 
-    P-values that were calibrated against `n_control` control values share the control's noise,
-    which makes the variance of X² grow by the factor 1 + m / `n_control`.
+    Parameters
+    ----------
+    pvalues
+        Numbers from 0 to 1. NaN is left out.
+    n_control
+        The number of control values against which the p-values were calibrated. They share the
+        control's noise, which makes the variance of X² grow by the factor 1 + m / `n_control`.
+
+    Returns
+    -------
+    FisherTest
+
+    Examples
+    --------
+    >>> round(cf.fisher_combine([0.01, 0.2, 0.3]).pvalue, 4)
+    0.0216
     """
     from scipy.special import chdtrc
 
@@ -54,19 +72,51 @@ def fisher_combine(pvalues: Any, *, n_control: float | None = None) -> FisherTes
     with np.errstate(divide="ignore"):
         statistic = abs(2 * float(np.log(values).sum()))
     df = 2 * len(values)
-    inflation = 1 if n_control is None else 1 + len(values) / n_control
+    inflation = variance_inflation(len(values), n_control)
     z = (statistic - df) / math.sqrt(2 * df * inflation)
     # The scaled χ² with the right mean and variance, which is exact without a control.
     return FisherTest(statistic, df, z, float(chdtrc(df / inflation, statistic / inflation)))
 
 
-def null_fraction(pvalues: Any) -> NullFraction:
-    """Estimates π₀ and the q-values as R's fdrtool does, leaving out NaN."""
+def variance_inflation(n_tested: int, n_control: float | None) -> float:
+    """The factor by which a control's own noise raises the variance of a sum over the features."""
+    return 1 if n_control is None else 1 + n_tested / n_control
+
+
+def null_fraction(pvalues: ArrayLike) -> NullFraction:
+    """Estimates the share of true null hypotheses, π₀, and the q-values, as R's fdrtool does.
+
+    Fewer than 50 p-values say too little about π₀. It is then 1, and the q-values are Benjamini
+    and Hochberg's.
+
+    Parameters
+    ----------
+    pvalues
+        Numbers from 0 to 1. NaN is left out.
+
+    Returns
+    -------
+    NullFraction
+
+    References
+    ----------
+    Strimmer K (2008). A unified approach to false discovery rate estimation. BMC Bioinformatics
+    9: 303.
+
+    Examples
+    --------
+    >>> few = cf.null_fraction([0.01, 0.3])
+    >>> few.pi0, few.qvalues
+    (1.0, array([0.02, 0.3 ]))
+    """
     values = _validated(pvalues)
     known = ~np.isnan(values)
     qvalues = np.full(values.shape, np.nan)
     if not known.any():
         return NullFraction(math.nan, math.nan, math.nan, qvalues)
+    if known.sum() < FEWEST_FOR_PI0:
+        qvalues[known] = benjamini_hochberg(values[known])
+        return NullFraction(1.0, 0.0, 0.0, qvalues)
     distinct, position, ties = np.unique(values[known], return_inverse=True, return_counts=True)
     ordered = np.repeat(distinct, ties)
     cutoff = _cutoff(ordered)
@@ -89,7 +139,7 @@ def benjamini_hochberg(pvalues: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def _validated(pvalues: Any) -> np.ndarray:
+def _validated(pvalues: ArrayLike) -> np.ndarray:
     try:
         values = np.asarray(pvalues, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -100,9 +150,9 @@ def _validated(pvalues: Any) -> np.ndarray:
     return values
 
 
-def _share_from(ordered: np.ndarray, least: Any) -> Any:
+def _share_from(ordered: np.ndarray, least: np.ndarray | float) -> np.ndarray:
     """The share of the sorted p-values that are at least `least`."""
-    return (len(ordered) - np.searchsorted(ordered, least)) / len(ordered)
+    return np.asarray(len(ordered) - np.searchsorted(ordered, least)) / len(ordered)
 
 
 def _cutoff(ordered: np.ndarray) -> float:
@@ -118,7 +168,8 @@ def _cutoff(ordered: np.ndarray) -> float:
     z = float(np.quantile(scores, min(0.99, guess)))
     while rate(0.9 * z) < rate(z) - 1e-12:  # not by rounding alone
         z *= 0.9
-    return 1 - z
+    # Rounding must not lift the cut-off past the largest p-value, which would make π₀ zero.
+    return min(1 - z, float(ordered[-1]))
 
 
 def _qvalues(distinct: np.ndarray, cumulative: np.ndarray, pi0: float) -> np.ndarray:

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from countfit._design.study import Study
+from countfit._design.subsets import residual_df
 
-from .aggregate import NullFraction, fisher_combine, null_fraction
+from .aggregate import FEWEST_FOR_PI0, benjamini_hochberg, fisher_combine, null_fraction
 from .control import control_tables, copies_needed
 from .strata import stratify
 
@@ -28,6 +29,10 @@ OTHER_CUTOFFS = (0.5, 0.8)
 # A control feature tells less than one drawn from the truth would, because its parameters are
 # estimates. At full worth, one NB table in nine of 2,000 features × 12 samples is rejected at 5%.
 CONTROL_WORTH = 0.4
+# With one residual degree of freedom the p-values pile up in the middle, in a way that a control
+# does not match, and the pile would pass for misfit.
+LEAST_DF_FOR_A_FRACTION = 2
+SINGLED_OUT_Q = 0.05
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
 
 
@@ -111,34 +116,43 @@ def conclude(
     """
     pvalues, n_control = calibration(scores), calibration.n_effective
     null, fisher = null_fraction(pvalues), fisher_combine(pvalues, n_control=n_control)
+    qvalues, fraction = null.qvalues, 1 - null.pi0
+    interval = misfit_interval(null.pi0, null.cutoff, pvalues, n_control)
+    if residual_df(study) < LEAST_DF_FOR_A_FRACTION:
+        qvalues, fraction, interval = benjamini_hochberg(pvalues), math.nan, (math.nan, math.nan)
+    elif 0 < len(pvalues) < FEWEST_FOR_PI0:
+        # Without an estimate of π₀, the features that can be singled out are the lower bound.
+        fraction = float(np.mean(qvalues < SINGLED_OUT_Q))
+        low, high = misfit_interval(min(2 * np.mean(pvalues >= 0.5), 1), 0.5, pvalues, n_control)
+        interval = min(low, fraction), max(high, fraction)
     tested = (features["status"] == "ok").to_numpy()
     final = np.full((2, len(features)), np.nan)
-    final[:, tested] = pvalues, null.qvalues
+    final[:, tested] = pvalues, qvalues
     features = features.assign(pvalue=final[0], qvalue=final[1])
     columns = LEADING_COLUMNS + [name for name in features if name not in LEADING_COLUMNS]
     return {
         "features": study.annotated(features[columns]),
         "pvalue": fisher.pvalue,
         "fisher_z": fisher.z,
-        "fraction_misfit": 1 - null.pi0,
-        "fraction_misfit_interval": misfit_interval(null, pvalues, n_control or 0),
+        "fraction_misfit": fraction,
+        "fraction_misfit_interval": interval,
         "details": {"control_features": calibration.n_control, **details},
     }
 
 
 def misfit_interval(
-    null: NullFraction, pvalues: np.ndarray, n_control: float
+    pi0: float, cutoff: float, pvalues: np.ndarray, n_control: float | None
 ) -> tuple[float, float]:
     """The 95% interval for 1 − π₀, with the noise of the table, the control and the cut-off."""
     if (m := len(pvalues)) == 0:
         return math.nan, math.nan
-    width = max(1 - null.cutoff, 1 / m)
-    share, z2 = null.pi0 * width, INTERVAL_Z**2
+    width = max(1 - cutoff, 1 / m)
+    share, z2 = pi0 * width, INTERVAL_Z**2
     # Wilson's interval for the share above the cut-off, which the control knows only so well.
     middle = (share + z2 / (2 * m)) / (1 + z2 / m)
     reach = INTERVAL_Z * math.sqrt((share * (1 - share) + z2 / (4 * m)) / m) / (1 + z2 / m)
     control = INTERVAL_Z * share * math.sqrt((1 - width) / width / n_control) if n_control else 0
     most = share + math.hypot(middle + reach - share, control)
     least = share - math.hypot(share - middle + reach, control)
-    others = [float(np.mean(pvalues >= cutoff)) / (1 - cutoff) for cutoff in OTHER_CUTOFFS]
-    return max(0.0, 1 - most / width), min(1.0, 1 - min(least / width, *others))
+    others = [float(np.mean(pvalues >= other)) / (1 - other) for other in OTHER_CUTOFFS]
+    return max(0.0, 1 - most / width), float(np.clip(1 - min(least / width, *others), 0, 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +27,8 @@ class TableTest(Result):
     fisher_z: float
     """Fisher's statistic as a z-score: far below 0 means that the test is conservative."""
     fraction_misfit: float
-    """The estimated share of tested features that fit poorly: a lower bound at low power."""
+    """The estimated share of tested features that fit poorly: a lower bound at low power.
+    NaN where the samples are too few to estimate it."""
     fraction_misfit_interval: tuple[float, float]
     """Its 95% interval."""
     details: dict[str, Any] = field(default_factory=dict)
@@ -40,6 +42,15 @@ class TableTest(Result):
     def poorly_fit(self) -> pd.Series:
         """Whether each feature can be singled out as fitting poorly: at q < 0.1."""
         return self.features["qvalue"] < POORLY_FIT_Q
+
+    def fraction_in_words(self, digits: int = 1) -> str:
+        """The poorly fit share with its interval, or that there is none."""
+        if math.isnan(self.fraction_misfit):
+            return "not estimable from so few replicates"
+        share, low, high = (
+            f"{x:.{digits}%}" for x in (self.fraction_misfit, *self.fraction_misfit_interval)
+        )
+        return f"{share} (95% interval {low} to {high})"
 
     def _views(self) -> Views:
         names = ("pvalue", "fraction_misfit", "fraction_misfit_interval")
@@ -56,9 +67,8 @@ class TableTest(Result):
             f"{self.n_tested:,} of {len(status):,} features tested"
         ]
         if self.n_tested:
-            low, high = self.fraction_misfit_interval
             lines += [
-                f"  poorly fit: {self.fraction_misfit:.1%} (95% interval {low:.1%} to {high:.1%})",
+                f"  poorly fit: {self.fraction_in_words()}",
                 f"  p-value of the table: {format_pvalue(self.pvalue)}",
                 f"  features at q < {POORLY_FIT_Q}: {self.poorly_fit.sum():,}",
             ]

@@ -125,10 +125,9 @@ class Advice:
         smooth = self.evidence.smooth
         if not smooth.n_tested:
             return "The smooth test had no feature to test."
-        low, high = smooth.fraction_misfit_interval
         text = (
-            f"An estimated {smooth.fraction_misfit:.0%} of the {smooth.n_tested:,} tested features "
-            f"fit poorly (95% interval {low:.0%} to {high:.0%}; {p_equals(smooth.pvalue)})."
+            f"Poorly fit, of {smooth.n_tested:,} tested features: {smooth.fraction_in_words(0)}; "
+            f"{p_equals(smooth.pvalue)}."
         )
         if self.evidence.n_certain and not self.evidence.widespread:
             text += f" Beyond doubt (q < 0.01): {self.evidence.n_certain:,}."

@@ -1,14 +1,17 @@
 """Size factors: each sample's sequencing depth, up to a common constant."""
 
 import logging
+import numbers
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.types import Counts
 
 from .table import CountTable
 from .tmm import log_factors
@@ -16,12 +19,22 @@ from .values import dense, detected, is_sparse
 
 log = logging.getLogger("countfit")
 
-METHODS = ("auto", "total", "ratio", "poscounts", "tmm")
+METHODS = ("auto", "total", "capped", "ratio", "poscounts", "tmm")
 # A median of fewer ratios than this is noisier than the total.
 _FEWEST_FOR_RATIO = 100
+# The largest share that one feature has in a capped total. At a tenth, tables of 20 features with
+# one dominant were already rejected too often.
+_LARGEST_SHARE = 0.05
+# With fewer features' worth of reads, a depth would be mostly those features' own noise.
+_FEWEST_FOR_DEPTH = 10
+# Depths whose logarithms have a smaller standard deviation hardly need a size factor.
+_EVEN_DEPTHS = 0.15
 
 
-def size_factors(table: CountTable, method: Any = "auto") -> tuple[np.ndarray, str]:
+SizeFactors: TypeAlias = "str | ArrayLike | Mapping[str, float] | pd.Series"
+
+
+def size_factors(table: CountTable, method: SizeFactors = "auto") -> tuple[np.ndarray, str]:
     """One factor per sample, and the name of the method that gave them.
 
     ``method`` is one of ``METHODS``, the name of a metadata column, or the numbers themselves:
@@ -29,29 +42,91 @@ def size_factors(table: CountTable, method: Any = "auto") -> tuple[np.ndarray, s
     estimate for a sample without reads is 0, and a notice about it joins ``table.notices``.
     """
     if not (isinstance(method, str) and method in METHODS):
-        return _given(table, method), "given"
+        factors = _given(table, method)
+        _refuse_if_blind_to_depth(table, factors)
+        return factors, "given"
     totals = _totals(table.counts)
-    if method in ("auto", "ratio"):
-        complete = np.count_nonzero(_zero_free(table.counts, totals))
-        if method == "auto":
-            method = "ratio" if complete >= _FEWEST_FOR_RATIO else "total"
-        elif complete == 0:
-            raise InputError(
-                'Every feature has a zero, so there are no "ratio" size factors. '
-                f'Use {ids.option("size_factors", "poscounts")} or "total".'
-            )
-    if not totals.all():
-        notice = (
-            f"Samples without reads add nothing to the tests ({np.sum(totals == 0):,} of "
-            f"{len(totals):,}): {ids.listing(table.sample_ids[totals == 0])}."
+    if method == "auto":
+        method = _default_method(table.counts)
+    elif method == "ratio" and not _zero_free(table.counts, totals).any():
+        raise InputError(
+            'Every feature has a zero, so there are no "ratio" size factors. '
+            f'Use {ids.option("size_factors", "poscounts")} or "total".'
         )
-        if notice not in table.notices:
-            table.notices.append(notice)
-            log.info("%s", notice)
+    if method == "equal":
+        _notify(
+            table,
+            "So few features cannot tell the samples' depths, which were taken to be equal. "
+            "If they are not, give each sample's total reads as size_factors.",
+        )
+        return np.ones(len(totals)), method
+    if not totals.all():
+        _notify(
+            table,
+            f"Samples without reads add nothing to the tests ({np.sum(totals == 0):,} of "
+            f"{len(totals):,}): {ids.listing(table.sample_ids[totals == 0])}.",
+        )
     return estimate(table.counts, method), method
 
 
-def estimate(counts: Any, method: str) -> np.ndarray:
+def _notify(table: CountTable, notice: str) -> None:
+    if notice not in table.notices:
+        table.notices.append(notice)
+        log.info("%s", notice)
+
+
+def _default_method(counts: Counts) -> str:
+    """The method that follows no single feature, or ``equal`` if there is none."""
+    if np.count_nonzero(_zero_free(counts, _totals(counts))) >= _FEWEST_FOR_RATIO:
+        return "ratio"
+    reads = _reads(counts)
+    capped = reads * _capping_weights(counts)
+    if capped.sum() < _FEWEST_FOR_DEPTH * capped.max() * (1 - 1e-9):
+        return "equal"
+    return "total" if np.array_equal(capped, reads) else "capped"
+
+
+def _capping_weights(counts: Counts) -> np.ndarray:
+    """Weights that scale the commonest features down, until none has over 5% of the reads.
+
+    None is scaled below a read per sample, where the noise of counting would take over.
+    """
+    reads = _reads(counts)
+    ordered = np.sort(reads)[::-1]
+    # The cap, if it falls on just the k commonest, for each k that can be.
+    k = np.arange(min(len(reads), round(1 / _LARGEST_SHARE)))
+    caps = np.cumsum(ordered[::-1])[::-1][k] / (1 / _LARGEST_SHARE - k)
+    enough = ordered[k] <= caps
+    cap = max(caps[enough.argmax()] if enough.any() else 0, counts.shape[1])
+    return cap / np.maximum(reads, cap)
+
+
+def _refuse_if_blind_to_depth(table: CountTable, factors: np.ndarray) -> None:
+    """Any true size factor rises with depth, whatever else it allows for. Equal ones are meant."""
+    if np.ptp(factors) == 0 or (method := _default_method(table.counts)) == "equal":
+        return
+    # What two halves of the features agree on is depth, and not their own noise.
+    halves = np.array([estimate(table.counts[start::2], method) for start in (0, 1)])
+    if (used := halves.all(axis=0)).sum() < 3:
+        return
+    odd, even, given = logs = np.log([*halves[:, used], factors[used]])
+    covariance = np.cov(logs)
+    variance = covariance[0, 1]
+    if variance < max(_EVEN_DEPTHS**2, np.var(odd - even, ddof=1)):
+        return
+    slope = covariance[2, :2].mean() / variance
+    error = np.std(given - slope * (odd + even) / 2) / np.sqrt(variance * (used.sum() - 2))
+    # It is 1 for factors that follow depth, and 0 for those that ignore it.
+    if slope < 0.25 and slope + 2 * error < 0.6:
+        raise InputError(
+            f"These size factors ignore sequencing depth, which varies "
+            f"{np.exp(np.ptp(odd + even) / 2):.1f}-fold between the samples. If they are edgeR's "
+            "norm.factors, multiply them by lib.size; if they are logarithms or inverses, undo "
+            f"that. To make no allowance for depth, say {ids.option('size_factors', '1')}."
+        )
+
+
+def estimate(counts: Counts, method: str) -> np.ndarray:
     """Size factors of a dense or canonical CSR matrix with features in rows.
 
     It answers for any counts. Samples without reads get 0, and the others what they would get
@@ -64,6 +139,8 @@ def estimate(counts: Any, method: str) -> np.ndarray:
         return totals
     used = totals > 0
     factors = np.zeros_like(totals)
+    if method == "capped":
+        return _capping_weights(counts) @ counts
     if method == "tmm":
         factors[used] = totals[used] * _centred(log_factors(counts))
     elif method == "ratio" and (complete := _zero_free(counts, totals)).any():
@@ -74,13 +151,18 @@ def estimate(counts: Any, method: str) -> np.ndarray:
 
 
 def _given(table: CountTable, given: Any) -> np.ndarray:
-    if isinstance(given, str):
-        if given not in table.metadata.columns:
+    if isinstance(given, str) and given not in table.metadata.columns:
+        try:
+            given = float(given)
+        except ValueError:
             raise InputError(
                 f"Unknown size factors {given!r}. Use {ids.listing(METHODS)}, the name of a "
                 "metadata column, or one number per sample."
-            )
+            ) from None
+    if isinstance(given, str):
         given = table.metadata[given]
+    if isinstance(given, numbers.Real):
+        given = np.full(table.shape[1], given)
     if isinstance(given, Mapping):
         given = pd.Series(given)
     if isinstance(given, pd.Series) and not ids.is_default(given.index):
@@ -101,13 +183,17 @@ def _given(table: CountTable, given: Any) -> np.ndarray:
     return factors
 
 
-def _totals(counts: Any) -> np.ndarray:
+def _totals(counts: Counts) -> np.ndarray:
     if is_sparse(counts):
         return np.ones(counts.shape[0]) @ counts
     return counts.sum(axis=0, dtype=float)
 
 
-def _zero_free(counts: Any, totals: np.ndarray) -> np.ndarray:
+def _reads(counts: Counts) -> np.ndarray:
+    return np.asarray(counts.sum(axis=1, dtype=float))
+
+
+def _zero_free(counts: Counts, totals: np.ndarray) -> np.ndarray:
     return detected(counts) == max(np.count_nonzero(totals), 1)
 
 
@@ -116,9 +202,9 @@ def _centred(logs: np.ndarray) -> np.ndarray:
     return np.exp(logs - logs.mean())
 
 
-def _samples(counts: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _samples(counts: Counts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The rows and values of the non-zeros of each sample that has any."""
-    if is_sparse(counts):
+    if not isinstance(counts, np.ndarray):
         csc = counts.tocsc()
         for start, stop in zip(csc.indptr[:-1], csc.indptr[1:], strict=True):
             if stop > start:
@@ -129,14 +215,14 @@ def _samples(counts: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
                 yield rows, column[rows]
 
 
-def _ratio(complete: Any, used: np.ndarray) -> np.ndarray:
+def _ratio(complete: Counts, used: np.ndarray) -> np.ndarray:
     """Median of ratios to the geometric mean (Anders and Huber 2010)."""
     logs = np.log(dense(complete).T[used], order="C")
     logs -= logs.mean(axis=0)
     return np.exp(np.median(logs, axis=1, overwrite_input=True))
 
 
-def _poscounts(counts: Any, used: np.ndarray) -> np.ndarray:
+def _poscounts(counts: Counts, used: np.ndarray) -> np.ndarray:
     """Log median of ratios over positive counts; a zero counts as 1 in the geometric mean."""
     reference = np.zeros(counts.shape[0])
     for rows, y in _samples(counts):

@@ -42,7 +42,11 @@ class ZeroInflationTest(TableTest):
 
     def summary(self) -> str:
         lines = super().summary().replace("poorly fit:", "zero-inflated:").splitlines()
-        if self.n_tested and (self.features["status"] == "no_zeros").any():
+        if (
+            self.fraction_of_testable >= 0
+            and self.n_tested
+            and (self.features["status"] == "no_zeros").any()
+        ):
             share = f"{self.fraction_of_testable:.1%}"
             lines.insert(2, f"  counting the features without zeros too: {share}")
         if self.share_explained is not None:

@@ -14,7 +14,7 @@ from countfit._base.types import DesignLike
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimate, Estimator
-from countfit._model.dispersion.models import Genewise, require_features, resolve
+from countfit._model.dispersion.models import Genewise, ModelLike, require_features, resolve
 from countfit.io import TableLike
 
 from .genewise import FeatureFits, fit_features
@@ -27,7 +27,9 @@ class Fit(Result):
     """Fitted means and dispersions. Every input feature has a row, of NaN if it was not fitted."""
 
     features: pd.DataFrame
-    """``status``, ``mean``, ``dispersion`` (averaged where it differs by sample) and ``loglik``."""
+    """``status``, ``mean``, ``dispersion`` (averaged where it differs by sample), ``loglik``, and
+    ``infinite``: whether some coefficient is infinite, as where a group has only zeros. ``coef``
+    then holds a merely large number, of which only the sign means anything."""
     coef: pd.DataFrame
     """Natural-log coefficients, features × design columns: the best at the fitted dispersions."""
     parameters: dict[str, Any]
@@ -69,6 +71,8 @@ class Fit(Result):
         if len(fitted):
             low, median, high = fitted["dispersion"].quantile([0.25, 0.5, 0.75])
             lines.append(f"  dispersion: median {median:.3g} (quartiles {low:.3g} and {high:.3g})")
+        if infinite := int(np.sum(self.features.get("infinite", 0))):
+            lines.append(f"  with an infinite coefficient, as from a group of zeros: {infinite:,}")
         return "\n".join(lines)
 
 
@@ -76,15 +80,33 @@ def fit(
     data: TableLike | Study,
     design: DesignLike = None,
     *,
-    dispersion: Any = "genewise",
+    dispersion: ModelLike = "genewise",
     method: str | None = None,
     **options: Unpack[Options],
 ) -> Fit:
     """Fits the NB regression of every feature with enough reads.
 
-    `dispersion` is a model as in `dispersion_test`. `method` is ``ml`` or ``apl``. The default is
-    ``ml`` for ``"genewise"``, and ``apl`` for the models that pool features, where the bias of
-    ``ml`` does not shrink with their number. See `Options` for the rest.
+    Parameters
+    ----------
+    data, design
+        As in `check`.
+    dispersion
+        A model, as in `dispersion_test`.
+    method
+        ``ml`` or ``apl``. The default is ``ml`` for ``"genewise"``, and ``apl`` for the models that
+        pool features, where the bias of ``ml`` does not shrink with their number.
+    **options
+        See `Options`.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> fit = cf.fit(cf.simulate(100, 10, mean=50, rng=0), "~ condition")
+    >>> list(fit.coef.columns), fit.mu.shape
+    (['Intercept', 'condition[T.B]'], (100, 10))
     """
     model = resolve(dispersion, method)
     if isinstance(dispersion, str) and isinstance(model, Genewise) and method is None:
@@ -105,6 +127,8 @@ def fit(
         return full
 
     features["dispersion"], features["loglik"] = spread(estimate.mean_phi), spread(fits.loglik)
+    live = np.bincount(estimate.layout.patterns, estimate.layout.sizes) > 0
+    features["infinite"] = (spread(estimate.rates)[:, live] == 0).any(axis=1)
     settings = study.settings(**model.settings())
     return Fit(
         settings={

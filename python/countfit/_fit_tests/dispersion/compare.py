@@ -107,12 +107,7 @@ def _richest(test: DispersionTest | None) -> str:
         return (
             f"No misfit was found {own}. That does not prove a fit, least of all with few samples."
         )
-    low, high = test.fraction_misfit_interval
-    return (
-        f"No. It is rejected even {own}: "
-        f"about {test.fraction_misfit:.0%} of features fit poorly (95% interval {low:.0%} to "
-        f"{high:.0%})."
-    )
+    return f"No. It is rejected even {own}. Poorly fit: {test.fraction_in_words(0)}."
 
 
 def _simplest(simplest: str | None, tests: dict[str, DispersionTest], adequate: list[str]) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit._calibration.table_test import POORLY_FIT_Q
 from countfit._check.findings import CheckReport
 from countfit.plot import canvas, shapes
 
@@ -23,7 +24,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 312, 8, 170
 def table(report: CheckReport) -> dict[str, Any]:
     """The features that have plots, then the other poorly fit ones."""
     features, worst = report.features, report.worst
-    poorly_fit = features[report.smooth.poorly_fit]
+    poorly_fit = features[features["qvalue"] < POORLY_FIT_Q]
     plotted = features.loc[worst.counts.index, "pvalue"].argsort(kind="stable").to_numpy()
     rest = poorly_fit.drop(worst.counts.index, errors="ignore").sort_values("pvalue", kind="stable")
     shown = features.loc[[*worst.counts.index[plotted], *rest.index][:MOST_ROWS]]
