@@ -141,9 +141,13 @@ def test_numbers_as_ids_join_as_text():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (FRAME.set_axis(list("aab"), axis=1), {}, "Duplicate sample ids: 'a'"),
+        (FRAME.set_axis(list("aab"), axis=1), {}, r"Duplicate sample ids: 'a' \(positions 1, 2\)"),
         (FRAME.set_axis(["1-Mar", "1-Mar", "x", "y"]), {}, "Duplicate feature ids: '1-Mar'.*dates"),
-        (FRAME, {"metadata": METADATA.iloc[[0, 0, 1, 2]]}, "Duplicate sample ids in the metadata"),
+        (
+            FRAME,
+            {"metadata": METADATA.reindex(list("ccba")).assign(group=list("wzyx"))},
+            "Duplicate sample.*disagree",
+        ),
         (FRAME, {"metadata": METADATA.iloc[1:]}, "not in the metadata: 'c'"),
         (
             FRAME.astype("Int64").mask(FRAME == 5),

@@ -80,15 +80,6 @@ SAVED = {
 }
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="counts.txt"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_gives_the_same_table(save, way):
     for metadata in (None, save(SHEET, "samples.csv")):

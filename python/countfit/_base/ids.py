@@ -4,7 +4,6 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,7 @@ _TOOL_SUFFIX = re.compile(
 )
 
 
-def listing(items: Iterable[Any], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     names = list(items)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
@@ -39,8 +38,10 @@ def option(name: str, value: str | bool) -> str:
     return f'{name}="{value}" (--{flag} {value})'
 
 
-def as_text(labels: Iterable[Any]) -> pd.Index:
+def as_text(labels: Iterable[object]) -> pd.Index:
     """Labels as text, with "" for a missing one."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "U":
+        labels = labels.tolist()  # NumPy's own strings would show as np.str_('a')
     listed = labels if isinstance(labels, pd.Index | pd.Series) else list(labels)
     index = pd.Index(listed, dtype=object, tupleize_cols=False)
     if index.inferred_type == "string":
@@ -57,7 +58,7 @@ def is_default(index: pd.Index) -> bool:
     )
 
 
-def _text(label: Any) -> str:
+def _text(label: object) -> str:
     if isinstance(label, tuple):
         return "_".join(map(_text, label))
     if isinstance(label, bytes):
@@ -68,21 +69,38 @@ def _text(label: Any) -> str:
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
 
 
-def checked(labels: Iterable[Any], what: str) -> pd.Index:
+def checked(labels: Iterable[object], what: str) -> pd.Index:
     """Labels as ids: text, present and distinct."""
     ids = as_text(labels)
     if "" in ids:
         blank = np.flatnonzero(ids == "")
-        after = f", after {ids[blank[0] - 1]!r}," if blank[0] else ""
+        after = f", after {listing([ids[blank[0] - 1]])}," if blank[0] else ""
         raise InputError(f"The {what} at position {blank[0] + 1}{after} has no id. Give it one.")
-    if not ids.is_unique:
-        twice = ids[ids.duplicated()].unique()
-        dates = twice.str.fullmatch(r"\d{1,2}-[A-Z][a-z]{2}|\d{4}-\d\d-\d\d.*").any()
-        raise InputError(
-            f"Duplicate {what} ids: {listing(twice)}. Give each {what} its own id, or merge them."
-            + (" A spreadsheet seems to have turned names into dates." if dates else "")
-        )
+    refuse_duplicates(ids, f"{what} ids")
     return ids
+
+
+def refuse_duplicates(
+    ids: pd.Index,
+    what: str,
+    way_out: str = "Give each its own id, or merge them.",
+    place: str = "positions",
+) -> None:
+    """Name the ids that repeat and where they are, counting from 1. Blanks are passed over."""
+    if ids.is_unique or not len(twice := ids[ids.duplicated() & (ids != "")].unique()):
+        return
+    shown = []
+    for name in twice[:5]:
+        where = [str(i + 1) for i in np.flatnonzero(ids == name)]
+        shown.append(
+            f"{listing([name])} ({place} {', '.join(where[:5])}{', ...' * (len(where) > 5)})"
+        )
+    rest = f" and {len(twice) - 5:,} more" if len(twice) > 5 else ""
+    dates = as_text(twice).str.fullmatch(r"\d{1,2}-[A-Z][a-z]{2}|\d{4}-\d\d-\d\d.*").any()
+    raise InputError(
+        f"Duplicate {what}: {', '.join(shown)}{rest}. {way_out}"
+        + (" A spreadsheet seems to have turned names into dates." if dates else "")
+    )
 
 
 def without_tool_suffix(name: str) -> str:
@@ -124,13 +142,15 @@ def suggestions(ids: Iterable[str], others: Iterable[str], most: int = 5) -> str
     return f" Near matches: {'; '.join(pairs)}." if pairs else ""
 
 
-def positions(samples: pd.Index, labels: Iterable[Any], where: str, advice: str = "") -> np.ndarray:
+def positions(
+    samples: pd.Index, labels: Iterable[object], where: str, advice: str = ""
+) -> np.ndarray:
     """Where each sample is among ``labels``. Every sample must be there exactly once."""
     ids = as_text(labels)
     wanted = np.flatnonzero(ids.isin(samples))
-    twice = ids[wanted][ids[wanted].duplicated()].unique()
-    if len(twice):
-        raise InputError(f"Duplicate sample ids in {where}: {listing(twice)}. Keep one of each.")
+    refuse_duplicates(
+        ids.where(ids.isin(samples), ""), f"sample ids in {where}", "Keep one of each.", "rows"
+    )
     found = ids[wanted].get_indexer(samples)
     if (found < 0).any():
         absent, spare = samples[found < 0], ids.delete(wanted)

@@ -3,18 +3,24 @@
 import copy
 import logging
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from countfit import limits
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.types import Counts
 
-from .values import as_counts, as_matrix, is_sparse
+from .metadata import joined
+from .values import Matrix, as_counts, as_matrix, is_sparse
 
 log = logging.getLogger("countfit")
+
+Selection: TypeAlias = ArrayLike | slice
+"""Positions, a mask or ids."""
 
 
 class CountTable:
@@ -31,8 +37,12 @@ class CountTable:
         are taken in order and name them.
     annotations
         A DataFrame with one row per feature, in order.
+    notices
+        What the maker of the table left out, rounded or assumed.
     round_counts
         Round estimated counts. Logarithms, TPM, CPM and proportions are refused all the same.
+    design, size_factors
+        Defaults for the analyses: a formula or a matrix, and a factor for each sample.
 
     Attributes
     ----------
@@ -42,13 +52,28 @@ class CountTable:
         What was left out, rounded or assumed on the way in.
     design, size_factors
         Those that came with the data (a PyDESeq2 data set), or None.
+
+    See Also
+    --------
+    read_counts : Also finds the ids and the orientation, and what is not a count.
+
+    Examples
+    --------
+    >>> import countfit as cf
+    >>> table = cf.CountTable([[12, 30, 7], [0, 4, 1]], ["g1", "g2"], ["a", "b", "c"])
+    >>> table.shape
+    (2, 3)
+    >>> table.select(samples=["c", "a"]).to_frame()
+        c   a
+    g1  7  12
+    g2  1   0
     """
 
     def __init__(
         self,
-        counts: Any,
-        feature_ids: Iterable[Any] | None = None,
-        sample_ids: Iterable[Any] | None = None,
+        counts: "Matrix | pd.DataFrame | ArrayLike",
+        feature_ids: Iterable[object] | None = None,
+        sample_ids: Iterable[object] | None = None,
         metadata: pd.DataFrame | None = None,
         *,
         annotations: pd.DataFrame | None = None,
@@ -98,8 +123,21 @@ class CountTable:
         """The numbers of features and of samples."""
         return len(self.feature_ids), len(self.sample_ids)
 
-    def select(self, features: Any = None, samples: Any = None) -> "CountTable":
-        """A table of some features and samples, each given as positions, a mask or ids."""
+    def select(
+        self, features: Selection | None = None, samples: Selection | None = None
+    ) -> "CountTable":
+        """A table of some features and samples.
+
+        Parameters
+        ----------
+        features, samples
+            Positions, a mask or ids. By default all.
+
+        Returns
+        -------
+        CountTable
+            With the metadata, annotations and size factors of those chosen, in their order.
+        """
         table = copy.copy(self)
         table.notices = list(self.notices)
         if features is not None:
@@ -120,7 +158,7 @@ class CountTable:
                 table.size_factors = self.size_factors[columns]
         return table
 
-    def with_counts(self, counts: np.ndarray) -> "CountTable":
+    def with_counts(self, counts: Counts) -> "CountTable":
         """The same table with other counts, which are not checked.
 
         They must have this table's shape, and the form that the attribute ``counts`` has.
@@ -154,17 +192,7 @@ class CountTable:
         return "\n".join(lines + [f"  note: {notice}" for notice in self.notices])
 
 
-def joined(
-    metadata: pd.DataFrame, samples: pd.Index, notices: list[str], advice: str = ""
-) -> pd.DataFrame:
-    """The metadata's row for each sample."""
-    rows = ids.positions(samples, metadata.index, "the metadata", advice)
-    if len(spare := metadata.index.delete(rows)):
-        notices.append(f"Left out metadata rows that are not in the table: {ids.listing(spare)}.")
-    return metadata.iloc[rows].set_axis(samples)
-
-
-def _axis(labels: Iterable[Any] | None, length: int, what: str) -> pd.Index:
+def _axis(labels: Iterable[object] | None, length: int, what: str) -> pd.Index:
     if labels is None:
         return pd.Index(list(map(str, range(length))), dtype=object)
     index = ids.checked(labels, what)
@@ -173,21 +201,20 @@ def _axis(labels: Iterable[Any] | None, length: int, what: str) -> pd.Index:
     return index
 
 
-def _selected(choice: Any, index: pd.Index, what: str) -> np.ndarray:
+def _selected(choice: Selection, index: pd.Index, what: str) -> np.ndarray:
     """Positions from positions, a slice, a mask or ids."""
     if isinstance(choice, pd.Series) and choice.dtype == bool and index.isin(choice.index).all():
         choice = choice.loc[index]
-    if not isinstance(choice, slice):
-        choice = np.atleast_1d(choice)
-        if choice.dtype.kind in "OUT" or choice.size == 0:
-            names = ids.as_text(choice)
-            choice = index.get_indexer(names)
-            if len(absent := names[choice < 0]):
-                raise InputError(
-                    f"No such {what}: {ids.listing(absent)}.{ids.suggestions(absent, index)}"
-                )
+    picks = np.arange(len(index))[choice] if isinstance(choice, slice) else np.atleast_1d(choice)
+    if picks.dtype.kind in "OUT" or picks.size == 0:
+        names = ids.as_text(picks)
+        picks = index.get_indexer(names)
+        if len(absent := names[picks < 0]):
+            raise InputError(
+                f"No such {what}: {ids.listing(absent)}.{ids.suggestions(absent, index)}"
+            )
     try:
-        chosen = np.arange(len(index))[choice]
+        chosen = np.arange(len(index))[picks]
     except IndexError as error:
         raise InputError(f"Cannot select among {len(index):,} {what}s: {error}.") from None
     if chosen.size == 0:

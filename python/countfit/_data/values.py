@@ -1,37 +1,40 @@
 """Turn a matrix of numbers into counts, or say why they are not counts."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from countfit._base.errors import InputError
-from countfit._base.ids import option, shorten
+from countfit._base.ids import listing, option
+from countfit._base.types import Counts
 from countfit.limits import MAX_COUNT
 
-# log2 of 30 million reads. Estimated counts pass it in any real table.
-_LARGEST_LOG = 25
-# Fewer non-zero values than this say nothing about their scale.
-_FEWEST_TO_JUDGE = 20
+from .scales import Matrix, kind_of_fractions
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 
-def is_sparse(matrix: Any) -> bool:
+def is_sparse(matrix: object) -> TypeGuard[sparray]:
     """Whether this is a SciPy sparse matrix, without importing SciPy."""
     return hasattr(matrix, "tocsr")
 
 
-def dense(matrix: Any) -> Any:
-    """A sparse matrix as an array, and anything else as it is."""
+def dense(matrix: Matrix) -> np.ndarray:
+    """A sparse matrix as an array, and an array as it is."""
     return matrix.toarray() if is_sparse(matrix) else matrix
 
 
-def detected(counts: Any) -> np.ndarray:
+def detected(counts: Counts) -> np.ndarray:
     """In how many samples each feature of a dense or canonical CSR table has reads."""
     return np.diff(counts.indptr) if is_sparse(counts) else np.count_nonzero(counts, axis=1)
 
 
-def as_matrix(data: Any) -> Any:
+def as_matrix(data: Any) -> Matrix:
     """A two-dimensional array of numbers, or a SciPy sparse one as it is."""
     if not is_sparse(data):
         try:
@@ -53,14 +56,13 @@ def as_matrix(data: Any) -> Any:
 
 
 def as_counts(
-    matrix: Any, features: pd.Index, samples: pd.Index, rounding: bool
-) -> tuple[Any, int]:
+    matrix: Matrix, features: pd.Index, samples: pd.Index, rounding: bool
+) -> tuple[Counts, int]:
     """The matrix as int64, C-ordered or canonical CSR, and how many values were rounded.
 
     The caller's matrix is never changed, and is copied only where its type or layout differs.
     """
-    sparse = is_sparse(matrix)
-    if sparse:
+    if is_sparse(matrix):
         from scipy.sparse import csr_array
 
         matrix = csr_array(matrix)
@@ -69,18 +71,19 @@ def as_counts(
             matrix = matrix.astype(np.promote_types(matrix.dtype, np.int64), copy=True)
             matrix.sum_duplicates()
             matrix.eliminate_zeros()
-    values = matrix.data if sparse else matrix
+    values = matrix.data if is_sparse(matrix) else matrix
 
     def culprit(bad: np.ndarray) -> str:
         first = np.unravel_index(bad.argmax(), bad.shape)
         row, column = (
-            (np.searchsorted(matrix.indptr, first[0], "right") - 1, matrix.indices[first])
-            if sparse
+            (np.searchsorted(matrix.indptr, int(first[0]), "right") - 1, matrix.indices[first])
+            if is_sparse(matrix)
             else first
         )
         value = "" if np.isnan(values[first]) else f" ({values[first]!s})"
         others = f", and {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
-        return f"feature {shorten(features[row])!r} in sample {samples[column]!r}{value}{others}"
+        feature, sample = listing([features[row]]), listing([samples[column]])
+        return f"feature {feature} in sample {sample}{value}{others}"
 
     _check_range(values, culprit)
     n_rounded = 0
@@ -88,10 +91,11 @@ def as_counts(
         whole = np.rint(values)
         fractional = whole != values
         if n_rounded := int(np.count_nonzero(fractional)):
-            _refuse_fractions(matrix, values, n_rounded, culprit(fractional), rounding)
+            kind = kind_of_fractions(matrix, values, n_rounded, features)
+            _refuse_fractions(values, kind, culprit(fractional), rounding)
         values = whole
     counts = np.ascontiguousarray(values, dtype=np.int64)
-    if not sparse:
+    if not is_sparse(matrix):
         return counts, n_rounded
     result = csr_array((counts, matrix.indices, matrix.indptr), matrix.shape, copy=n_rounded > 0)
     if n_rounded:
@@ -103,8 +107,9 @@ def _check_range(values: np.ndarray, culprit: Callable[[np.ndarray], str]) -> No
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     if np.isnan(low):
         raise InputError(
-            f"Missing count for {culprit(np.isnan(values))}. A missing count is not a zero: "
-            "fill it in, or remove that feature or sample."
+            f"Missing count for {culprit(np.isnan(values))}. If it means no reads, read the table "
+            f"with {option('missing_as_zero', True)}. If it is unknown, remove that feature or "
+            "sample."
         )
     if low < 0:
         raise InputError(
@@ -118,10 +123,8 @@ def _check_range(values: np.ndarray, culprit: Callable[[np.ndarray], str]) -> No
         )
 
 
-def _refuse_fractions(
-    matrix: Any, values: np.ndarray, n_fractional: int, cell: str, rounding: bool
-) -> None:
-    if kind := _transformation(matrix, values, n_fractional):
+def _refuse_fractions(values: np.ndarray, kind: str | None, cell: str, rounding: bool) -> None:
+    if kind:
         raise InputError(
             f"These are not counts: they look like {kind}. See {cell}. "
             "The negative binomial describes raw counts, so use those."
@@ -140,18 +143,3 @@ def _refuse_fractions(
                 else ""
             )
         )
-
-
-def _transformation(matrix: Any, values: np.ndarray, n_fractional: int) -> str | None:
-    """What was done to these counts, where the numbers show it."""
-    totals = matrix.sum(axis=0, dtype=float)
-    totals = totals[totals > 0]
-    for total, kind in ((1, "proportions"), (100, "percentages"), (1e6, "TPM or CPM")):
-        # The tolerance allows for values printed with few decimals.
-        if np.allclose(totals, total, rtol=0.005):
-            return f"{kind}, as each sample sums to {total:,.0f}"
-    nonzero = np.count_nonzero(values)
-    if nonzero >= _FEWEST_TO_JUDGE and n_fractional > nonzero / 2 and values.max() < _LARGEST_LOG:
-        kind = "proportions" if values.max() <= 1 else "logarithms"
-        return f"{kind}, as most are fractional and the largest is {values.max():.3g}"
-    return None

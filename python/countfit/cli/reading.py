@@ -25,6 +25,13 @@ reading_options = together(
         multiple=True,
         help="A numeric column that is not a sample. May be repeated.",
     ),
+    option("--missing-as-zero", is_flag=True, help="An empty cell, NA or a dash is no reads."),
+    option(
+        "--feature-type",
+        metavar="NAME",
+        help="Which features of a 10x or AnnData file, or 'all'.  [default: Gene Expression]",
+    ),
+    option("--as-is", is_flag=True, help="Keep whole numbers that do not look like counts."),
     option("--drop-unmatched", is_flag=True, help="Leave out samples that the metadata lacks."),
     option("--match-near-ids", is_flag=True, help="Join ids that differ only in spelling."),
 )

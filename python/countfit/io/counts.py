@@ -1,12 +1,11 @@
 """Send each file or object to its reader."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,12 +15,13 @@ from countfit._base.types import FilePath
 from countfit._data.table import CountTable
 from countfit._data.values import as_matrix
 
-from . import annotated, biom, excel, files, tenx, tools
+from . import files, formats, strays
+from .formats import annotated
 from .frames import from_frame
 from .merge import merge
-from .options import Options
+from .options import ReadingOptions
 from .raw import Raw, finish, oriented
-from .sheets import Sheet, as_sheet
+from .sheets import Sheet, SheetLike, as_sheet
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,9 +34,9 @@ TableLike: TypeAlias = (
 
 
 def read_counts(
-    *paths: Any,
-    metadata: Any = None,
-    samples_in: str | None = None,
+    *paths: TableLike,
+    metadata: "SheetLike | None" = None,
+    samples_in: Literal["rows", "columns"] | None = None,
     layer: str | None = None,
     round_counts: bool = False,
     sheet: str | int | None = None,
@@ -49,6 +49,9 @@ def read_counts(
     annotation_columns: str | Iterable[str] | None = None,
     drop_unmatched: bool = False,
     match_near_ids: bool = False,
+    missing_as_zero: bool = False,
+    feature_type: str | None = None,
+    as_is: bool = False,
 ) -> CountTable:
     """Read a count table. The content tells the format, and any file may be compressed.
 
@@ -57,8 +60,8 @@ def read_counts(
     Parameters
     ----------
     *paths
-        A file, a 10x folder, or files with the same features (one per sample, say): as several
-        arguments, a list or a folder.
+        A file, a 10x or Zarr folder, or files with the same features (one per sample, say): as
+        several arguments, a list or a folder. Or one DataFrame, array or AnnData.
     metadata
         A sample sheet, as a path or a DataFrame. It is joined by sample id.
     samples_in
@@ -86,10 +89,43 @@ def read_counts(
     match_near_ids
         Join ids that differ only in folder, file suffix, case, punctuation, leading zeros or
         R's ``X`` prefix. The samples take the metadata's ids.
+    missing_as_zero
+        An empty cell, NA, a dash, or a feature that one of several files lacks, is a zero.
+    feature_type
+        Which features of a 10x or AnnData table of several types to read, or "all". By default
+        "Gene Expression".
+    as_is
+        Keep the rows, columns and tables of whole numbers whose values do not look like counts.
+
+    Returns
+    -------
+    CountTable
+        Its ``notices`` say what was left out, rounded or assumed.
+
+    Raises
+    ------
+    InputError
+        If the input is not counts, or can be read in two ways.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import countfit as cf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "counts.csv")
+    ...     _ = path.write_text("gene,Length,a,b\\ng1,900,12,30\\ng2,1500,0,7")
+    ...     table = cf.read_counts(path, metadata={"sample": ["b", "a"], "dose": [5, 0]})
+    >>> table
+    CountTable: 2 features × 2 samples, 49 reads
+      features: 'g1', 'g2'
+      samples: 'a', 'b'
+      metadata: 'dose'
+      annotations: 'Length'
+      note: These columns are annotations, not samples: 'Length'.
     """
     if isinstance(annotation_columns, str):
         annotation_columns = [annotation_columns]
-    options = Options(
+    options = ReadingOptions(
         samples_in=samples_in,
         layer=layer,
         round_counts=round_counts,
@@ -102,12 +138,18 @@ def read_counts(
         annotation_columns=tuple(annotation_columns or ()),
         drop_unmatched=drop_unmatched,
         match_near_ids=match_near_ids,
+        missing_as_zero=missing_as_zero,
+        feature_type=feature_type,
+        as_is=as_is,
     )
     pair = len(paths) == 2 and metadata is None
     if pair and (isinstance(paths[0], list) or isinstance(paths[1], pd.DataFrame | None)):
         paths, metadata, pair = paths[:1], paths[1], False
+    samples = as_sheet(metadata, metadata_sheet, decimal)
+    if len(paths) == 1 and not _is_paths(paths[0]):
+        return _from_object(paths[0], samples, options)
     try:
-        return _read(_files(paths, metadata), as_sheet(metadata, metadata_sheet, decimal), options)
+        return _read(_files(paths, metadata), samples, options)
     except InputError:
         # The second of two files is the sample sheet, if it names all the first one's columns.
         if pair:
@@ -120,28 +162,41 @@ def read_counts(
 def as_table(
     data: TableLike,
     *,
-    metadata: pd.DataFrame | str | os.PathLike[str] | None = None,
+    metadata: "SheetLike | None" = None,
     layer: str | None = None,
     samples_in: str | None = None,
     round_counts: bool = False,
 ) -> CountTable:
     """A CountTable from a CountTable, DataFrame, array, sparse matrix, AnnData or path."""
-    options = Options(samples_in=samples_in, layer=layer, round_counts=round_counts)
+    options = ReadingOptions(samples_in=samples_in, layer=layer, round_counts=round_counts)
     sheet = as_sheet(metadata)
-    listed = isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data)
-    if listed or isinstance(data, str | os.PathLike):
+    if _is_paths(data):
         return _read(_files([data], metadata), sheet, options)
+    return _from_object(data, sheet, options)
+
+
+def _is_paths(data: object) -> bool:
+    """Whether this is a path or any collection of them, such as a glob's generator."""
+    if isinstance(data, Iterator | str | os.PathLike):
+        return True
+    if isinstance(data, Mapping) or not isinstance(data, Collection):
+        return False
+    is_flat = len(getattr(data, "shape", [0])) == 1
+    return is_flat and all(isinstance(item, str | os.PathLike) for item in data)
+
+
+def _from_object(data: TableLike, sheet: Sheet | None, options: ReadingOptions) -> CountTable:
     if annotated.is_anndata(data):
-        raw = oriented(annotated.from_anndata(data, options), "rows", sheet, options)
-        return finish(raw, sheet, options)
-    _refuse_layer(options)
+        return finish(annotated.from_anndata(data, sheet, options), sheet, options)
+    options.refuse_layer()
     if isinstance(data, CountTable):
-        if samples_in == "rows":
+        if options.samples_in == "rows":
             raise InputError("A CountTable has its samples in columns: leave samples_in out.")
         if sheet is None:
             return data
         raw = Raw(data.counts, data.annotations, data.metadata, list(data.notices))
         raw.design, raw.size_factors = data.design, data.size_factors
+        options = replace(options, as_is=True)
     elif isinstance(data, pd.DataFrame):
         raw = from_frame(data, sheet, options)
     elif hasattr(data, "to_pandas"):  # Polars, Arrow
@@ -153,22 +208,15 @@ def as_table(
     return finish(raw, sheet, options)
 
 
-def _refuse_layer(options: Options) -> None:
-    if options.layer is not None:
-        raise InputError(f"There is no layer {options.layer!r}: only AnnData has layers.")
-
-
-def _files(arguments: Iterable[Any], metadata: Any) -> list[Path]:
+def _files(arguments: Iterable[object], metadata: "SheetLike | None") -> list[Path]:
     """The files meant by paths, lists of paths and folders."""
     found = []
     sheet = files.as_path(metadata).resolve() if isinstance(metadata, str | os.PathLike) else None
     for argument in arguments:
-        many = isinstance(argument, Iterable) and not isinstance(argument, str | pd.DataFrame)
-        for path in map(files.as_path, argument if many else [argument]):
-            if not os.path.isdir(path):
+        many = argument if isinstance(argument, Iterable) and _is_paths(argument) else [argument]
+        for path in map(files.as_path, [argument] if isinstance(argument, str) else many):
+            if not os.path.isdir(path) or formats.is_one_table(path):
                 found.append(path)
-            elif matrix := tenx.matrix_in(path):
-                found.append(matrix)
             else:
                 inside = [
                     p for p in sorted(path.glob("[!.]*")) if p.is_file() and p.resolve() != sheet
@@ -181,50 +229,17 @@ def _files(arguments: Iterable[Any], metadata: Any) -> list[Path]:
     return found
 
 
-def _read(paths: list[Path], sheet: Sheet | None, options: Options) -> CountTable:
+def _read(paths: list[Path], sheet: Sheet | None, options: ReadingOptions) -> CountTable:
     if len(paths) == 1:
         with files.reading(paths[0]):
-            return finish(_read_file(paths[0], sheet, options), sheet, options)
+            return finish(formats.read(paths[0], sheet, options), sheet, options)
     if sheet is not None:
         sheet.add_file_names()
     parts = []
     for path in paths:
         with files.reading(path):
-            parts.append(_read_file(path, sheet, options))
-    return finish(merge(paths, parts, options.round_counts), sheet, options)
-
-
-def _read_file(path: Path, sheet: Sheet | None, options: Options) -> Raw:
-    if path.is_file():
-        with path.open("rb") as stream:
-            if stream.read(len(files.HDF5)) == files.HDF5:  # may be huge: read it in place
-                return _read_hdf5(path, sheet, options)
-    data = files.load(path)
-    if data.startswith(files.HDF5):
-        with tempfile.TemporaryDirectory() as folder:
-            (unpacked := Path(folder, "table.h5ad")).write_bytes(data)
-            return _read_hdf5(unpacked, sheet, options)
-    _refuse_layer(options)
-    if data.startswith(b"%%MatrixMarket"):
-        return oriented(tenx.from_mtx(data, path), "columns", sheet, options)
-    if files.is_workbook(data):
-        content, remark = excel.worksheet(data, options.sheet, "sheet")
-        try:
-            raw = tools.from_text(content, path, sheet, options)
-        except InputError as error:
-            raise InputError(f"{error} {remark}".strip()) from None
-        return replace(raw, notices=[remark, *raw.notices] if remark else raw.notices)
-    content = files.decode(data)
-    del data
-    if content[:100].lstrip().startswith("{"):
-        return oriented(biom.from_json(content), "columns", sheet, options)
-    return tools.from_text(content, path, sheet, options)
-
-
-def _read_hdf5(path: Path, sheet: Sheet | None, options: Options) -> Raw:
-    with files.require("h5py", "anndata,biom").File(path, "r") as file:
-        if "obs" not in file:
-            _refuse_layer(options)
-            reader = biom.from_hdf5 if "observation" in file else tenx.from_hdf5
-            return oriented(reader(file), "columns", sheet, options)
-    return oriented(annotated.from_h5ad(path, options), "rows", sheet, options)
+            parts.append(formats.read(path, sheet, options))
+    raw = merge(paths, parts, options)
+    if sheet is None and not options.as_is:
+        strays.refuse_stray_samples(raw, "leave its file out")
+    return finish(raw, sheet, options)

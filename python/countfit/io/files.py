@@ -3,23 +3,28 @@
 import codecs
 import importlib
 import io
+import itertools
 import os
+import re
 import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from countfit import limits
 from countfit._base.errors import InputError
-from countfit._base.ids import listing
+from countfit._base.ids import listing, without_tool_suffix
 
-ZIP, HDF5 = b"PK\x03\x04", b"\x89HDF"
+_ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_BLOCK_BYTES = 2**24
+# A file that expands to more is measured first, so that one past the limit never fills the memory.
+_BLOCKS_HELD = 16
 
 
-def as_path(path: Any) -> Path:
+def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file, but got an object of {type(path)}.")
     return Path(os.path.expanduser(path))
@@ -39,7 +44,14 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: Cannot read the file: {reason}.") from error
 
 
-def require(module: str, extra: str) -> Any:
+def sample_name(path: Path) -> str:
+    """The name of a file's one sample: the file's, or its folder's if that is all there is."""
+    return unicodedata.normalize(
+        "NFC", without_tool_suffix(path.name) or path.resolve().parent.name
+    )
+
+
+def require(module: str, extra: str) -> ModuleType:
     """Import an optional library, or say how to install it."""
     try:
         return importlib.import_module(module)
@@ -51,17 +63,29 @@ def require(module: str, extra: str) -> Any:
 
 def load(path: Path) -> bytes:
     """The file's content: decompressed, and out of its archive if that is no workbook."""
+    _within_limit(path.stat().st_size)
+    stored = path.read_bytes()
+    rest = _blocks(stored)
+    blocks = list(itertools.islice(rest, 1))
+    if blocks and stored.startswith(blocks[0]):  # not compressed
+        blocks = [stored]
+    else:
+        blocks += itertools.islice(rest, _BLOCKS_HELD)
+        if sum(map(len, rest)):
+            blocks = list(_blocks(stored))
+    data = b"".join(blocks)
+    return _unzipped(data) if data.startswith(_ZIP) else data
+
+
+def _blocks(stored: bytes) -> Iterator[bytes]:
     from xopen import xopen
 
-    _within_limit(path.stat().st_size)
     # Given no name, xopen goes by the content: browsers unpack a download and leave its ".gz".
-    with xopen(io.BytesIO(path.read_bytes()), "rb", threads=0) as stream:
-        blocks, size = [], 0
-        while block := stream.read(2**27):
-            blocks.append(block)
+    with xopen(io.BytesIO(stored), "rb", threads=0) as stream:
+        size = 0
+        while block := stream.read(_BLOCK_BYTES):
             _within_limit(size := size + len(block))
-    data = b"".join(blocks)
-    return _unzipped(data) if data.startswith(ZIP) else data
+            yield block
 
 
 def _within_limit(size: int) -> None:
@@ -75,17 +99,21 @@ def _unzipped(data: bytes) -> bytes:
         members = [m for m in archive.namelist() if not (m.endswith("/") or "__MACOSX" in m)]
         if {"[Content_Types].xml", "mimetype"} & set(members):
             return data
-        if any(member.endswith("/metadata.yaml") for member in members):
+        if about := [m for m in members if m.partition("/")[2] == "metadata.yaml"]:
+            kind = re.search(r"^type:\W*([\w\[\]]+)", decode(archive.read(about[0])), re.MULTILINE)
             members = [m for m in members if m.partition("/")[2] == "data/feature-table.biom"]
-            if not members:
-                raise InputError("This QIIME 2 artifact is not a FeatureTable[Frequency].")
+            if not (members and kind and kind[1] == "FeatureTable[Frequency]"):
+                raise InputError(
+                    f"This QIIME 2 artifact is {kind[1] if kind else 'of no known type'}, which is "
+                    "not counts. Use the FeatureTable[Frequency] that it was made from."
+                )
         if len(members) != 1:
             raise InputError(f"The archive holds {listing(members)}. Unpack it first.")
         return archive.read(members[0])
 
 
 def is_workbook(data: bytes) -> bool:
-    return data.startswith((ZIP, _OLD_EXCEL))
+    return data.startswith((_ZIP, _OLD_EXCEL))
 
 
 def decode(data: bytes) -> str:

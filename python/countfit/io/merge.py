@@ -11,27 +11,34 @@ from countfit._base.errors import InputError
 from countfit._data.values import as_counts, is_sparse
 
 from . import files
+from .options import ReadingOptions
 from .raw import Raw
-from .tools import sample_name
 
 
-def merge(paths: list[Path], parts: list[Raw], round_counts: bool) -> Raw:
+def merge(paths: list[Path], parts: list[Raw], options: ReadingOptions) -> Raw:
     """One table from several that have the same features, in any order."""
     features = parts[0].features
+    if options.missing_as_zero:
+        features = pd.concat([part.features for part in parts])
+        features = features[~features.index.duplicated()]
     blocks = []
     for path, part in zip(paths, parts, strict=True):
         with files.reading(path):
             own = ids.checked(part.features.index, "feature")
             # Checked file by file, so that an error names the file.
-            as_counts(part.matrix, own, part.samples.index, round_counts or part.estimated)
+            as_counts(part.matrix, own, part.samples.index, options.round_counts or part.estimated)
             block = part.matrix.tocsr() if is_sparse(part.matrix) else part.matrix
             if not own.equals(features.index):
-                if len(differ := own.symmetric_difference(features.index)):
+                differ = own.symmetric_difference(features.index)
+                if len(differ) and not options.missing_as_zero:
                     raise InputError(
                         f"Its features differ from those of {paths[0]} in {ids.listing(differ)}. "
-                        "A missing count is not a zero: count all samples against one annotation."
+                        "Count all samples against one annotation or, if a file lists only what "
+                        f"has reads, say {ids.option('missing_as_zero', True)}."
                     )
-                block = block[own.get_indexer(features.index)]
+                rows = own.get_indexer(features.index)
+                block, present = block[rows], (rows >= 0)[:, None]
+                block = block.multiply(present) if is_sparse(block) else block * present
             blocks.append(block)
     if any(map(is_sparse, blocks)):
         from scipy.sparse import csr_array, hstack
@@ -42,6 +49,7 @@ def merge(paths: list[Path], parts: list[Raw], round_counts: bool) -> Raw:
     return replace(
         parts[0],
         matrix=matrix,
+        features=features,
         samples=_samples(paths, parts),
         notices=list(dict.fromkeys(notice for part in parts for notice in part.notices)),
         estimated=any(part.estimated for part in parts),
@@ -52,7 +60,10 @@ def _samples(paths: list[Path], parts: list[Raw]) -> pd.DataFrame:
     """Files of one sample each whose ids clash are named after the files, or else the folders."""
     samples = pd.concat([part.samples for part in parts])
     if len(samples) == len(paths) and samples.index.nunique() == 1:
-        for labels in (map(sample_name, paths), (path.resolve().parent.name for path in paths)):
+        for labels in (
+            map(files.sample_name, paths),
+            (path.resolve().parent.name for path in paths),
+        ):
             if (index := ids.as_text(labels)).is_unique:
                 return samples.set_axis(index)
     return samples

@@ -1,7 +1,10 @@
 """What the field's tools and people call the rows and columns that are not counts."""
 
+import itertools
 import re
 from collections.abc import Callable
+
+import numpy as np
 
 _ID = "(ids?|names?|symbols?|accession|number|no)"
 _SAMPLE = "(samples?|library|run|cell|barcodes?|specimen|biosample)"
@@ -23,6 +26,7 @@ def _named(pattern: str) -> Callable[[str], bool]:
 
 is_sample_id = _named(f"{_SAMPLE}{_ID}?")
 is_id = _named(f"{_SAMPLE}{_ID}?|{_FEATURE}+{_ID}?(version)?|{_ID}|idref|index|unnamed0")
+is_feature_heading = _named(f"{_FEATURE}+{_ID}?(version)?")
 is_total = _named(_TOTAL)
 is_count = _named("(raw|read)?counts?|reads")
 is_position = _named(
@@ -41,10 +45,20 @@ _is_description = _named(
 # Numeric columns of a table with samples in rows.
 is_covariate = _named(
     f"{_TOTAL}|{_SAMPLE}{_ID}?|{_ID}|(subject|patient|batch|group|condition|treatment|rep|replicate"
-    f"|lane|plate|site|plot|block){_ID}?|age|sex|bmi|ph|dose|time(point)?|day|week|year|depth"
-    "|month|passage|weight|height|temp(erature)?|salinity|lat(itude)?|long?(itude)?"
+    f"|lane|plate|site|plot|block){_ID}?|age|sex|bmi|ph|dose|(time(point)?|day|week|year"
+    "|month|hour)s?|depth|rin|passage|weight|height|temp(erature)?|salinity|lat(itude)?|long?(itude)?"
 )
-_FEATURE_ID = re.compile(r"(?i:[ACGTN]{50,})|(?i:z?otu|asv)[\W_]?\d+|ENS[A-Z]*[GT]\d{11}(\.\d+)?")
+is_leftover = _named("(un(assigned|classified|identified|known)|others?|remainder).*")
+is_chromosome = _named(r"(chr|chromosome|scaffold|contig).+|[xy]|mt?|[ivx]+|[23][lr]|n[ctw]\d+")
+_LINEAGE = re.compile(r"(^|[;|.] ?)([dkpcofgs]|sk|D_\d+)__|^(Bacteria|Archaea|Eukaryota|Root)[;|]")
+_HASH = re.compile(r"X?[0-9a-f]{32}([0-9a-f]{8})?")
+_AMPLICON = re.compile(r"(?i)[ACGTN]{50,}|(z?otu|asv)[\W_]?\d+")
+_ENSEMBL = re.compile(r"ENS[A-Z]*[GT]\d{11}(\.\d+)?")
+_ANY_ID = re.compile(r"(?i:[\W_]ids?)$|[a-z]I[Dd]s?$")
+_RATE = re.compile(r"(?i)(?<![a-z])([fr]pkm|tpm|cpm)(?![a-z\d])")
+_TALLY = re.compile(
+    r"totals?|sum|gesamt\w*|n?reads|(un)?mapped|(un)?aligned|assigned|library|lib|depth"
+)
 # HTSeq's (old versions have no underscores, and R puts an X before them) and STAR's.
 _SUMMARY = re.compile(
     r"(X?__)?(no_feature|too_low_aQual|not_aligned|alignment_not_unique)|X?__ambiguous.*"
@@ -52,13 +66,54 @@ _SUMMARY = re.compile(
 )
 
 
+def words(name: str) -> list[str]:
+    """The words and numbers in a name, in lower case."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def at_the_ends(length: int, test: Callable[[int], bool]) -> np.ndarray:
+    """A mask of the unbroken runs, from the start and from the end, that pass the test."""
+    mask = np.zeros(length, dtype=bool)
+    for order in (range(length), reversed(range(length))):
+        mask[list(itertools.takewhile(test, order))] = True
+    return mask
+
+
 def is_annotation(name: str) -> bool:
-    return is_id(name) or is_position(name) or _is_description(name) or is_total(name)
+    known = is_id(name) or is_position(name) or _is_description(name) or is_total(name)
+    return known or bool(_ANY_ID.search(name))
+
+
+def is_rate(name: str) -> bool:
+    """Whether a column's name has a unit that counts do not have."""
+    return bool(_RATE.search(name))
+
+
+def is_about(name: str) -> bool:
+    """Whether a feature's id reads as something about the samples: a covariate or a tally."""
+    parts = words(name)
+    if len(parts) > 4 or any(map(str.isdigit, parts)):
+        return False
+    # A unit may follow, as in "time (h)".
+    bare = re.sub(r"\s*[(\[].*", "", name)
+    return is_covariate(bare) or any(map(_TALLY.fullmatch, parts))
+
+
+def is_lineage(name: str) -> bool:
+    return bool(_LINEAGE.search(name))
+
+
+def is_hash(name: str) -> bool:
+    return bool(_HASH.fullmatch(name))
+
+
+def is_taxon_id(name: str) -> bool:
+    """Whether an amplicon pipeline made this id: a lineage, a hash, a sequence or an OTU."""
+    return is_lineage(name) or is_hash(name) or bool(_AMPLICON.fullmatch(name))
 
 
 def is_feature_id(name: str) -> bool:
-    """Whether this can only be a feature: a DADA2 sequence, an OTU or an Ensembl id."""
-    return bool(_FEATURE_ID.fullmatch(name))
+    return is_taxon_id(name) or bool(_ENSEMBL.fullmatch(name))
 
 
 def is_summary(name: str) -> bool:

@@ -10,6 +10,8 @@ from countfit._base.errors import InputError
 from countfit._base.ids import as_text, option
 
 MISSING = frozenset(("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
+# Spreadsheets print a dash for zero, so it does not make a column text.
+BLANK = MISSING | {"-", "–", "."}
 _SPELLING = {
     decimal: re.compile(
         rf"[+\-−]?(?=[{decimal}]?\d)(\d*|[1-9]\d{{0,2}}([{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}})"
@@ -25,6 +27,14 @@ _FEWEST_TO_DOUBT = 10
 
 def is_number(cell: str) -> bool:
     return any(spelling.fullmatch(cell) for spelling in _SPELLING.values())
+
+
+def share_of_numbers(column: pd.Series) -> float:
+    """Among a sample of the cells that are not missing; NaN if all are missing."""
+    for part in (column.iloc[:: len(column) // 50 + 1], column):
+        if cells := [cell.strip() for cell in as_text(part) if cell not in BLANK]:
+            return sum(map(is_number, cells)) / len(cells)
+    return np.nan
 
 
 def is_plain(cells: Collection[str]) -> bool:

@@ -10,7 +10,7 @@ _CHOICES = {"samples_in": ("rows", "columns"), "strand": STRANDS, "decimal": (".
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadingOptions:
     """See ``read_counts``."""
 
     samples_in: str | None = None
@@ -25,8 +25,16 @@ class Options:
     annotation_columns: tuple[str, ...] = ()
     drop_unmatched: bool = False
     match_near_ids: bool = False
+    missing_as_zero: bool = False
+    feature_type: str | None = None
+    as_is: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}.")
+
+    def refuse_layer(self) -> None:
+        """For input that has no layers."""
+        if self.layer is not None:
+            raise InputError(f"There is no layer {self.layer!r}: only AnnData has layers.")

@@ -1,16 +1,20 @@
 """What every reader returns, and the last steps from there: orientation and the join."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
-from countfit._data.table import CountTable, joined
+from countfit._data.metadata import MISSING_WORDS, joined, with_missing_words
+from countfit._data.scales import kind_of_whole_numbers
+from countfit._data.table import CountTable
+from countfit._data.values import Matrix, is_sparse
 
-from .options import Options
+from . import names
+from .options import ReadingOptions
 from .sheets import Sheet
 
 
@@ -18,7 +22,7 @@ from .sheets import Sheet
 class Raw:
     """A matrix, not yet checked, with features in rows."""
 
-    matrix: Any
+    matrix: Matrix
     features: pd.DataFrame
     """The annotations, indexed by feature id."""
     samples: pd.DataFrame
@@ -26,21 +30,47 @@ class Raw:
     notices: list[str] = field(default_factory=list)
     estimated: bool = False
     """Whether a tool that estimates counts wrote these, so that they may be rounded."""
-    design: Any = None
+    design: str | pd.DataFrame | None = None
     size_factors: np.ndarray | None = None
 
     def transposed(self) -> "Raw":
         return replace(self, matrix=self.matrix.T, features=self.samples, samples=self.features)
 
     def with_samples(self, keep: np.ndarray) -> "Raw":
-        matrix = self.matrix.tocsr() if hasattr(self.matrix, "tocsr") else self.matrix
+        matrix = self.matrix.tocsr() if is_sparse(self.matrix) else self.matrix
         factors = None if self.size_factors is None else self.size_factors[keep]
         return replace(
             self, matrix=matrix[:, keep], samples=self.samples[keep], size_factors=factors
         )
 
+    def with_features(self, keep: np.ndarray) -> "Raw":
+        matrix = self.matrix.tocsr() if is_sparse(self.matrix) else self.matrix
+        return replace(self, matrix=matrix[keep], features=self.features[keep])
 
-def labelled(labels: Any) -> pd.DataFrame:
+    def with_zeros(self, options: ReadingOptions) -> "Raw":
+        """With zeros for the missing counts, if the user says that this is what they are."""
+        if not options.missing_as_zero or self.matrix.dtype.kind != "f":
+            return self
+        matrix = self.matrix.tocsr(copy=True) if is_sparse(self.matrix) else self.matrix.copy()
+        values = matrix.data if is_sparse(matrix) else matrix
+        if n_missing := np.count_nonzero(missing := np.isnan(values)):
+            values[missing] = 0
+            self.notices.append(f"Took {n_missing:,} missing counts for zeros.")
+        return replace(self, matrix=matrix)
+
+
+def check_shape(
+    declared: Iterable[int], n_features: int, n_samples: int, what: str = "samples"
+) -> None:
+    """Refuse a file's own word on its shape, before room is made for it, if its ids disagree."""
+    if (shape := tuple(map(int, declared))) != (n_features, n_samples):
+        raise InputError(
+            f"The matrix has the shape {shape}, but there are ids for {n_features:,} features and "
+            f"{n_samples:,} {what}. A file is damaged, or belongs to another table."
+        )
+
+
+def labelled(labels: Iterable[object]) -> pd.DataFrame:
     """An axis of a Raw that has nothing but ids."""
     return pd.DataFrame(index=ids.as_text(labels))
 
@@ -62,7 +92,7 @@ def side_by_ids(rows: pd.Index, columns: pd.Index, sheet: Sheet | None) -> str |
     return None if in_rows == in_columns else "rows" if in_rows > in_columns else "columns"
 
 
-def oriented(raw: Raw, stored: str, sheet: Sheet | None, options: Options) -> Raw:
+def oriented(raw: Raw, stored: str, sheet: Sheet | None, options: ReadingOptions) -> Raw:
     """Turn a matrix whose format has samples in ``stored``, if the option or the ids differ."""
     if options.samples_in:
         return raw if options.samples_in == stored else raw.transposed()
@@ -72,11 +102,12 @@ def oriented(raw: Raw, stored: str, sheet: Sheet | None, options: Options) -> Ra
     return raw.transposed()
 
 
-def finish(raw: Raw, sheet: Sheet | None, options: Options) -> CountTable:
+def finish(raw: Raw, sheet: Sheet | None, options: ReadingOptions) -> CountTable:
     """Join the metadata and check the counts."""
     if sheet is not None:
         raw = _with_metadata(raw, sheet, options)
-    return CountTable(
+    raw = raw.with_zeros(options)
+    table = CountTable(
         raw.matrix,
         raw.features.index,
         raw.samples.index,
@@ -87,12 +118,19 @@ def finish(raw: Raw, sheet: Sheet | None, options: Options) -> CountTable:
         design=raw.design,
         size_factors=raw.size_factors,
     )
+    # Not the table's own check: a table that is simulated, or made by hand, is known to be counts.
+    if not options.as_is and (kind := kind_of_whole_numbers(table.counts)):
+        raise InputError(
+            f"These are not counts: they look like {kind}. The negative binomial describes raw "
+            f"counts, so use those. If these are raw, read them with {ids.option('as_is', True)}."
+        )
+    return table
 
 
-def _with_metadata(raw: Raw, sheet: Sheet, options: Options) -> Raw:
+def _with_metadata(raw: Raw, sheet: Sheet, options: ReadingOptions) -> Raw:
     if not ids.is_default(raw.samples.index):
         samples = ids.checked(raw.samples.index, "sample")
-        key = sheet.key(samples)
+        key = sheet.key(samples, near=True)
     elif len(sheet.frame) == len(raw.samples):  # samples without ids take the metadata's, in order
         key = sheet.keys[0]
         samples = ids.checked(key.labels, "sample")
@@ -107,17 +145,27 @@ def _with_metadata(raw: Raw, sheet: Sheet, options: Options) -> Raw:
     if options.match_near_ids:
         samples = _respelled(samples, key.labels, raw.notices)
     keep = samples.isin(key.labels)
+    _refuse_headless(sheet, samples[~keep])
     if options.drop_unmatched and keep.any() and not keep.all():
         raw.notices.append(f"Left out samples without metadata: {ids.listing(samples[~keep])}.")
         raw, samples = raw.with_samples(keep), samples[keep]
     advice = _advice(samples, key.labels)
-    if sheet.frame.columns.isin(samples[~samples.isin(key.labels)]).any():
-        advice = " Its header holds sample ids: it needs a header, then one row per sample."
     given = sheet.typed(joined(sheet.indexed(key), samples, raw.notices, advice))
     own = raw.samples.drop(columns=given.columns, errors="ignore").set_axis(samples)
-    return replace(
-        raw, samples=pd.concat([given, own], axis=1), notices=raw.notices + sheet.notices
-    )
+    words = (part.attrs.get(MISSING_WORDS) for part in (own, given))
+    both = with_missing_words(pd.concat([given, own], axis=1), *words)
+    return replace(raw, samples=both, notices=raw.notices + sheet.notices)
+
+
+def _refuse_headless(sheet: Sheet, absent: pd.Index) -> None:
+    """A sample that the sheet lacks may be in the row that was taken for its header."""
+    heads = ids.respellings(ids.as_text(sheet.frame.columns), absent) if len(absent) else {}
+    # A covariate that heads a column of the table too is no such sign.
+    if found := [head for head in heads if not (names.is_covariate(head) or names.is_id(head))]:
+        raise InputError(
+            "The metadata has no header, or has its samples in columns: its first row holds the "
+            f"sample id {ids.listing(found, 1)}. It needs a header, then one row per sample."
+        )
 
 
 def _near_pairs(samples: pd.Index, known: pd.Index) -> dict[str, str]:

@@ -2,20 +2,33 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.types import FilePath
+from countfit._data.metadata import MISSING_WORDS, one_row_each, with_missing_words
 
 from . import excel, files, names, numbers, text
 
 log = logging.getLogger("countfit")
+
+SheetLike: TypeAlias = "pd.DataFrame | pd.Series | Mapping[str, Sequence[object]] | FilePath"
+"""Metadata as a user gives it."""
+
+# The sequence archives' words for a missing value. Among other words they may be a level.
+_INSDC = frozenset(
+    ("not applicable", "missing", "not collected", "not provided", "restricted access")
+)
+# Matching spellings is slow, and this many ids are enough to choose a column.
+_MOST_RESPELLED = 2000
 
 
 class Key(NamedTuple):
@@ -33,18 +46,22 @@ class Sheet:
     frame: pd.DataFrame
     keys: list[Key]
     """The likeliest first."""
-    typed: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame
+    typed: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame.copy
     """Gives a file's columns their types. It follows the join, so that spare rows have no say."""
     notices: list[str] = field(default_factory=list)
 
-    def key(self, samples: pd.Index) -> Key:
-        """The key that names most of these samples."""
-        return max(self.keys, key=lambda key: samples.isin(key.labels).sum())
+    def key(self, samples: pd.Index, *, near: bool = False) -> Key:
+        """The key that names most of these samples, exactly or else spelled another way."""
+        best = max(self.keys, key=lambda key: samples.isin(key.labels).sum())
+        if not near or samples.isin(best.labels).all():
+            return best
+        some = samples[:_MOST_RESPELLED]
+        return max([best, *self.keys], key=lambda key: _named(some, key.labels, near))
 
     def agreement(self, labels: pd.Index, *, near: bool = False) -> float:
         """The share of labels and sample ids that are both, exactly or spelled another way."""
-        known = self.key(labels).labels
-        both = len(ids.respellings(labels, known)) if near else labels.isin(known).sum()
+        known = self.key(labels, near=near).labels.unique()
+        both = _named(labels, known, near)
         return float(both / max(len(labels) + len(known) - both, 1))
 
     def indexed(self, key: Key) -> pd.DataFrame:
@@ -56,6 +73,12 @@ class Sheet:
         for key in list(self.keys):
             stems = (ids.without_tool_suffix(PureWindowsPath(label).name) for label in key.labels)
             self.keys.append(key._replace(labels=ids.as_text(stems)))
+
+
+def _named(labels: pd.Index, known: pd.Index, near: bool) -> int:
+    """How many labels are among the known ids."""
+    exact = labels.isin(known)
+    return exact.sum() + (len(ids.respellings(labels[~exact], known.unique())) if near else 0)
 
 
 def _keys(frame: pd.DataFrame, from_file: bool) -> list[Key]:
@@ -82,35 +105,69 @@ def _keys(frame: pd.DataFrame, from_file: bool) -> list[Key]:
 
 
 def as_sheet(
-    metadata: Any, worksheet: str | int | None = None, decimal: str | None = None
+    metadata: "SheetLike | None", worksheet: str | int | None = None, decimal: str | None = None
 ) -> Sheet | None:
     """A Sheet from a DataFrame, a Series, a dict of columns or a path."""
     if metadata is None:
         return None
     if hasattr(metadata, "to_pandas"):  # Polars, Arrow
         metadata = metadata.to_pandas()
-    if not isinstance(metadata, pd.DataFrame | pd.Series | dict):
+    if not isinstance(metadata, pd.DataFrame | pd.Series | Mapping):
         return _read(metadata, worksheet, decimal, "metadata_sheet")
     try:
         frame = pd.DataFrame(metadata)
     except ValueError as error:
         raise InputError(f"The metadata is not a table: {error}") from None
+    with_missing_words(frame, getattr(metadata, "attrs", {}).get(MISSING_WORDS))
     return Sheet(frame, _keys(frame, from_file=False))
 
 
 def read_metadata(
-    path: Any, *, sheet: str | int | None = None, decimal: str | None = None
+    path: FilePath, *, sheet: str | int | None = None, decimal: str | None = None
 ) -> pd.DataFrame:
     """Read a sample sheet (text, a workbook or QIIME 2 metadata), indexed by sample id.
 
-    The ids are the column called ``sample``, ``sample_id`` or the like, or else the first.
+    The ids are the column called ``sample``, ``sample_id`` or the like, or else the first. The
+    rows of a sample that has one for each lane or run are merged.
+
+    Parameters
+    ----------
+    path
+        The file, which may be compressed.
+    sheet
+        The worksheet of a workbook, by name or by position from 0. By default the first.
+    decimal
+        The decimal mark, "." or ",", where the numbers leave it open.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A column is numeric if each cell is a number or missing. ``attrs["missing_words"]`` has,
+        by column, the words that were taken for a missing value.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import countfit as cf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "samples.csv")
+    ...     _ = path.write_text("sample;group;dose\\na;control;0\\nb;treated;2,5\\nc;treated;NA")
+    ...     samples = cf.read_metadata(path)
+    >>> samples["dose"].to_dict()
+    {'a': 0.0, 'b': 2.5, 'c': nan}
+    >>> samples.attrs["missing_words"]
+    {'dose': ['NA']}
     """
     metadata = _read(path, sheet, decimal, "sheet")
-    return _logged(metadata, metadata.indexed(metadata.keys[0]))
+    cells = metadata.indexed(metadata.keys[0])
+    # Where rows contradict each other, another column may yet prove to hold the ids.
+    with suppress(InputError):
+        cells = one_row_each(cells, cells.index[cells.index != ""], metadata.notices)
+    return _logged(metadata, cells)
 
 
 def read_frame(
-    path: Any, *, sheet: str | int | None = None, decimal: str | None = None
+    path: FilePath, *, sheet: str | int | None = None, decimal: str | None = None
 ) -> pd.DataFrame:
     """Read a plain table with a header, such as a response and its covariates."""
     table = _read(path, sheet, decimal, "sheet")
@@ -124,7 +181,9 @@ def _logged(sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _read(path: Any, worksheet: str | int | None, decimal: str | None, option_name: str) -> Sheet:
+def _read(
+    path: FilePath, worksheet: str | int | None, decimal: str | None, option_name: str
+) -> Sheet:
     path = files.as_path(path)
     with files.reading(path):
         data, remark = files.load(path), ""
@@ -135,33 +194,55 @@ def _read(path: Any, worksheet: str | int | None, decimal: str | None, option_na
         table = text.split(content, counts=False)
         cells = table.text_frame()
         cells = cells.loc[:, (cells.columns != "") | (cells != "").any().to_numpy()]
-        ids.checked(cells.columns[cells.columns != ""], "column")
-        types = (cells == "#q2:types").any(axis=1)
-        categorical = cells.columns[(cells[types] == "categorical").any()]
+        way_out = "If the sheet has no header, add one. Otherwise rename them."
+        ids.refuse_duplicates(cells.columns, "column names", way_out, "columns")
+        directives = cells.isin(("#q2:types", "#q2:missing")).any(axis=1)
+        types, schemes = (_directive(cells, name) for name in ("#q2:types", "#q2:missing"))
         # A row can be commented out, but "#3" is an id and "#DIV/0!" a spreadsheet's error.
         comments = cells.iloc[:, 0].str.match(r"#(?!\d|N/A$|[A-Z/0]+[!?]$)")
-        cells = cells[~(types | comments)].reset_index(drop=True)
+        cells = cells[~(directives | comments)].reset_index(drop=True)
         if cells.empty:
             raise InputError(text.NO_TABLE)
     notices = [f"{path.name}: {notice}" for notice in [remark, *table.notices] if notice]
 
     def typed(frame: pd.DataFrame) -> pd.DataFrame:
-        columns = {}
+        columns, words = {}, {}
         with files.reading(path):
             for name, column in frame.items():
-                values = None if name in categorical else _numbers(column, decimal, table, notices)
-                words = column.where(~column.isin(numbers.MISSING)).to_numpy()
-                columns[name] = words if values is None else values
-        return pd.DataFrame(columns, frame.index)
+                is_text = types.get(name) == "categorical"
+                missing = _missing(column, schemes.get(name, ""), is_text)
+                words[name] = column[missing].unique()
+                values = (
+                    None if is_text else _numbers(column.mask(missing, ""), decimal, table, notices)
+                )
+                columns[name] = column.mask(missing).to_numpy() if values is None else values
+        return with_missing_words(pd.DataFrame(columns, frame.index), words)
 
     return Sheet(cells, _keys(cells, from_file=True), typed, notices)
+
+
+def _directive(cells: pd.DataFrame, name: str) -> dict[str, str]:
+    """What a row of QIIME 2's, such as ``#q2:types``, says about each column. Case is free."""
+    rows = cells[(cells == name).any(axis=1)]
+    return {column: cell.lower() for _, row in rows.iterrows() for column, cell in row.items()}
+
+
+def _missing(column: pd.Series, scheme: str, is_text: bool) -> pd.Series:
+    """Which cells stand for no value. A ``scheme`` of QIIME 2's says so for its column."""
+    archived = column.str.lower().str.partition(":")[0].isin(_INSDC)
+    if scheme:
+        return (column == "") | (archived & (scheme == "insdc:missing"))
+    missing = column.isin(numbers.MISSING)
+    rest = column[~(missing | archived)]
+    among_numbers = not is_text and len(rest) > 0 and all(map(numbers.is_number, set(rest)))
+    return missing | (archived & among_numbers)
 
 
 def _numbers(
     column: pd.Series, decimal: str | None, table: text.Delimited, notices: list[str]
 ) -> np.ndarray | None:
     """The column as numbers, if each cell is one or is missing. Codes such as 007 are not."""
-    present = set(column) - numbers.MISSING
+    present = set(column) - {""}
     if not all(numbers.is_number(cell) and not re.match(r"0\d", cell) for cell in present):
         return None
     mark = numbers.decimal_mark(present, table.delimiter, notices, decimal)

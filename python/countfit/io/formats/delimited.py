@@ -1,7 +1,6 @@
-"""Count tables in text, and the layouts of particular tools: GCT, mothur, STAR, RSEM and so on."""
+"""Count tables in text, and the layouts of particular tools: GCT, BED, STAR, RSEM and so on."""
 
 import re
-import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +9,24 @@ import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit.io import files, names, numbers, text
+from countfit.io.frames import from_frame
+from countfit.io.options import STRANDS, ReadingOptions
+from countfit.io.raw import Raw
+from countfit.io.row_ids import are_intervals
+from countfit.io.sheets import Sheet
+from countfit.io.source import Source
 
-from . import names, numbers, text
-from .frames import from_frame
-from .options import STRANDS, Options
-from .raw import Raw
-from .sheets import Sheet
+from . import mothur
 
-# The column of counts, and one that comes with it, from RSEM, salmon and kallisto.
-_ESTIMATES = {"expected_count": "TPM", "NumReads": "TPM", "est_counts": "tpm"}
+# The column of counts, and one that comes with it, from RSEM, salmon, kallisto and Bracken.
+_ESTIMATES = {
+    "expected_count": "TPM",
+    "NumReads": "TPM",
+    "est_counts": "tpm",
+    "new_est_reads": "fraction_total_reads",
+}
+_BED = ["chr", "start", "end", "name", "score", "strand"]
 _GDC_STRANDS = ("unstranded", "stranded_first", "stranded_second")
 # How nf-core's merged tables begin.
 _MERGED = re.compile(r"(gene_id\t(gene_name|transcript_id)|(tx|transcript_id)\tgene_id)")
@@ -26,16 +34,20 @@ _MERGED = re.compile(r"(gene_id\t(gene_name|transcript_id)|(tx|transcript_id)\tg
 _WHOLE_SHARE = 0.2
 
 
-def from_text(content: str, path: Path, sheet: Sheet | None, options: Options) -> Raw:
+def is_text(source: Source) -> bool:
+    return bool(source.text)
+
+
+def read(source: Source, sheet: Sheet | None, options: ReadingOptions) -> Raw:
+    return from_text(source.text, source.path, sheet, options)
+
+
+def from_text(content: str, path: Path, sheet: Sheet | None, options: ReadingOptions) -> Raw:
     """The counts in delimited text."""
     table = text.split(content, counts=True)
     estimated = False
-    if [name.lower().replace(" ", "") for name in table.header[:3]] == [
-        "label",
-        "group",
-        "numotus",
-    ]:
-        options = _mothur(table, options)
+    if mothur.is_shared(table):
+        options = mothur.keep_one_label(table, options)
     options = _gct(table, options)
     headerless = _name_columns(table, sheet, options)
     frame = (
@@ -57,18 +69,21 @@ def from_text(content: str, path: Path, sheet: Sheet | None, options: Options) -
 
     raw = from_frame(frame, sheet, options, table.delimiter)
     if raw.matrix.shape[1] == 1 and names.is_count(raw.samples.index[0]):
-        raw.samples = raw.samples.set_axis([sample_name(path)])
+        raw.samples = raw.samples.set_axis([files.sample_name(path)])
     raw.notices[:0] = table.notices
+    _refuse_rates(raw.matrix, path)
     raw.estimated = estimated or _is_merged_estimate(raw.matrix, header, path)
     return raw
 
 
-def sample_name(path: Path) -> str:
-    """The name of a file's one sample: the file's, or its folder's if that is all there is."""
-    name = ids.without_tool_suffix(path.name)
-    if not name:
-        name = path.resolve().parent.name
-    return unicodedata.normalize("NFC", name)
+def _refuse_rates(matrix: np.ndarray, path: Path) -> None:
+    """The numbers of a filtered FPKM table may pass for estimated counts, but its name does not."""
+    name = path.name.lower()
+    if names.is_rate(name) and "count" not in name and np.mean(matrix % 1 > 0) > 0.5:
+        raise InputError(
+            "These are not counts: the file is named as rates, and most values are fractional. "
+            "The negative binomial describes raw counts, so use those."
+        )
 
 
 def _is_merged_estimate(matrix: np.ndarray, header: list[str], path: Path) -> bool:
@@ -83,15 +98,20 @@ def _is_merged_estimate(matrix: np.ndarray, header: list[str], path: Path) -> bo
     return bool(np.sum(positive == np.rint(positive)) >= _WHOLE_SHARE * positive.size)
 
 
-def _name_columns(table: text.Delimited, sheet: Sheet | None, options: Options) -> bool:
+def _name_columns(table: text.Delimited, sheet: Sheet | None, options: ReadingOptions) -> bool:
     """If the first row is no header, make it a row, name the columns and return True."""
     first, width = table.header, len(table.header)
     ends = [first[0], *map(table.first_cell, table.lines[:4] + table.lines[-5:])]
     summarised = any(map(names.is_summary, ends))
-    if options.header or (options.header is None and _is_header(table, sheet, summarised)):
+    bed = [] if options.header else _bed_columns(table)
+    if not bed and (
+        options.header or (options.header is None and _is_header(table, sheet, summarised))
+    ):
         return False
     table.lines.insert(0, table.preamble[-1])
-    if width == 4 and "N_unmapped" in ends:
+    if bed:
+        table.header = [*bed, *map(str, range(1, width - len(bed) + 1))]
+    elif width == 4 and "N_unmapped" in ends:
         table.header = ["id", *STRANDS]
     elif width > 2 and not summarised and numbers.is_number(first[0]):
         table.header = [str(j + 1) for j in range(width)]
@@ -100,6 +120,19 @@ def _name_columns(table: text.Delimited, sheet: Sheet | None, options: Options) 
     if width > 2 and table.header[1] != STRANDS[0]:
         table.notices.append("There is no header, so the columns are numbered from 1.")
     return True
+
+
+def _bed_columns(table: text.Delimited) -> list[str]:
+    """The names of the leading columns, if the table is BED without a header."""
+    first = table.header
+    if len(first) < 4 or not first[1].isdigit():
+        return []
+    rows = pd.DataFrame([first[:6], *(table.cells(line)[:6] for line in table.lines[:200])])
+    if not are_intervals(rows.iloc[:, :3]):
+        return []
+    if len(first) > 6 and rows[5].isin(("+", "-", ".")).all():
+        return _BED
+    return _BED[: 3 if numbers.is_number(first[3]) else 4]
 
 
 def _is_header(table: text.Delimited, sheet: Sheet | None, summarised: bool) -> bool:
@@ -134,7 +167,7 @@ def _one_sample(frame: pd.DataFrame, column: str) -> pd.DataFrame:
     return frame.loc[:, keep].rename(columns={column: "count"})
 
 
-def _strand(frame: pd.DataFrame, columns: tuple[str, ...], options: Options) -> str:
+def _strand(frame: pd.DataFrame, columns: tuple[str, ...], options: ReadingOptions) -> str:
     if options.strand is not None:
         return columns[STRANDS.index(options.strand)]
     genes = frame[~frame.iloc[:, 0].map(names.is_summary).astype(bool)]
@@ -147,27 +180,7 @@ def _strand(frame: pd.DataFrame, columns: tuple[str, ...], options: Options) -> 
     )
 
 
-def _mothur(table: text.Delimited, options: Options) -> Options:
-    """Keep one label's rows. The header is that of the label with the most OTUs."""
-    labels = list(map(table.first_cell, table.lines))
-    choices = list(dict.fromkeys(labels))
-    label = choices[0] if options.label is None and len(choices) == 1 else str(options.label)
-    if label not in choices:
-        raise InputError(
-            f"This mothur file has a table for each of the labels {ids.listing(choices, 20)}. "
-            f"Choose one, as with {ids.option('label', choices[0])}."
-        )
-    table.lines = [line for line, own in zip(table.lines, labels, strict=True) if own == label]
-    table.header = table.header[: max(len(table.cells(line)) for line in table.lines)]
-    return replace(
-        options,
-        samples_in=options.samples_in or "rows",
-        id_column=table.header[1],
-        annotation_columns=(*options.annotation_columns, table.header[0], table.header[2]),
-    )
-
-
-def _gct(table: text.Delimited, options: Options) -> Options:
+def _gct(table: text.Delimited, options: ReadingOptions) -> ReadingOptions:
     """Follow the dimensions of a GCT file: rows, samples and, in 1.3, how many annotate each."""
     if len(table.preamble) < 3 or not text.GCT_VERSION.match(table.preamble[-3]):
         return options
@@ -177,7 +190,12 @@ def _gct(table: text.Delimited, options: Options) -> Options:
     table.notices.clear()
     if n_descriptors:
         table.notices.append(f"Left out {n_descriptors} rows that describe the samples.")
-    if n_rows != len(table.lines):
+    if n_rows > len(table.lines):
+        raise InputError(
+            f"The file declares {n_rows:,} rows but has {len(table.lines):,}, so it may be cut "
+            "short. If rows were removed on purpose, correct the number in its second line."
+        )
+    if n_rows < len(table.lines):
         table.notices.append(f"The file declares {n_rows:,} rows, but has {len(table.lines):,}.")
     annotations = table.header[1 : 1 + n_annotations] if len(sizes) == 4 else []
     return replace(options, annotation_columns=(*options.annotation_columns, *annotations))
