@@ -132,3 +132,38 @@ def test_each_sample_is_drawn_at_its_own_mean_and_independently(scale):
     z = (y.mean(axis=0) - mu) / np.sqrt((mu + 0.5 * mu**2) / len(y))
     assert stats.kstest(z, "norm").pvalue > 1e-3
     assert np.abs(np.corrcoef(y[:, -20:].T) - np.eye(20)).max() < 0.06
+
+
+def blocked_matrix(kind, subjects=12):
+    """Indicators of subjects with three samples each, and other columns on either side."""
+    subject, visit = np.divmod(np.arange(3 * subjects), 3)
+    blocks, one, age = np.eye(subjects)[subject], np.ones_like(visit), 50 + np.cos(subject + visit)
+    columns = {
+        "subjects alone": [one, blocks[:, 1:]],
+        "no intercept": [blocks, visit == 1],
+        "crossed": [one, visit == 1, blocks[:, 1:], visit == 2],
+        "covariate": [age, one, blocks[:, 1:], visit == 1, (visit == 1) * (subject % 2)],
+    }
+    return np.column_stack(columns[kind]).astype(float)
+
+
+@pytest.mark.parametrize("kind", ["subjects alone", "no intercept", "crossed", "covariate"])
+def test_eliminating_blocks_gives_what_dense_algebra_gives(kind):
+    x, rng = blocked_matrix(kind), np.random.default_rng(3)
+    layout = layout_of(x, rng.uniform(0.5, 2, len(x)))
+    counts, phi = 1 + rng.negative_binomial(3, 0.1, (9, len(x))), np.geomspace(0.01, 2, 9)
+    fits = fit_features(counts, layout, WORK, phi=phi, errors=True)
+    mu = means(fits, layout)
+    np.testing.assert_allclose(np.exp(fits.coef @ x.T) * layout.sizes, mu, rtol=1e-10)
+    np.testing.assert_allclose((counts - mu) / (1 + phi[:, None] * mu) @ x, 0, atol=1e-7)
+    information = np.einsum("fn,np,nq->fpq", mu / (1 + phi[:, None] * mu), x, x)
+    variances = np.diagonal(np.linalg.inv(information), axis1=1, axis2=2)
+    np.testing.assert_allclose(fits.se**2, variances, rtol=1e-8)
+
+    def adjusted(phi):
+        held = fit_features(counts, layout, WORK, phi=phi)
+        weights = 1 / (1 / means(held, layout) + phi[:, None])
+        return held.loglik - np.linalg.slogdet(np.einsum("fn,np,nq->fpq", weights, x, x))[1] / 2
+
+    best = fit_features(counts, layout, WORK, method="apl").phi
+    assert np.all(adjusted(best) > np.maximum(adjusted(best * 1.001), adjusted(best / 1.001)))

@@ -69,13 +69,13 @@ def draw(
     models = Models(rates, phi, np.arange(len(rates)) if keys is None else keys)
     drawn = _core.draw_table(layout, models, seed, sparse, work)
     # Only a feature with counts near the limit can be drawn past it.
-    values = drawn[0] if sparse else drawn
+    values = drawn["data"] if sparse else drawn
     np.minimum(values, MAX_COUNT, out=values)
     if not sparse:
         return drawn
     from scipy.sparse import csr_array
 
-    data, indices, starts = drawn
+    data, indices, starts = drawn["data"], drawn["indices"], drawn["indptr"]
     if len(data) < 2**31:  # or SciPy would widen the indices to match
         starts = starts.astype(np.int32)
     table = csr_array((data, indices, starts), shape=(len(rates), len(layout.sizes)))

@@ -3,11 +3,10 @@
 use countfit_core::sampler::Models;
 use countfit_core::{Counts, Layout};
 use numpy::{
-    Element, IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1,
-    PyReadonlyArrayDyn, PyUntypedArrayMethods,
+    Element, IntoPyArray, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn,
+    PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict};
 
 use crate::work::to_python;
 
@@ -111,17 +110,18 @@ pub struct Resampled<'py, T: Element> {
     pub failed_fits: usize,
 }
 
-/// The columns of row-major values, by name.
-pub fn named_columns<'py>(
-    py: Python<'py>,
-    values: &[f64],
-    names: &[&str],
-) -> PyResult<Bound<'py, PyDict>> {
-    let columns = names.iter().enumerate().map(|(j, name)| {
-        (name, PyArray1::from_iter(py, values.chunks(names.len()).map(|row| row[j])))
-    });
-    columns.into_py_dict(py)
+/// A dict of NumPy arrays, with the named fields of some records.
+macro_rules! columns {
+    ($py:expr, $records:expr, { $($name:literal: |$record:ident| $value:expr),* $(,)? }) => {{
+        let columns = pyo3::types::PyDict::new($py);
+        $(columns.set_item(
+            $name,
+            numpy::PyArray1::from_iter($py, $records.iter().map(|$record| $value)),
+        )?;)*
+        Ok(columns)
+    }};
 }
+pub(crate) use columns;
 
 /// Row-major values as a NumPy matrix, without a copy.
 pub fn matrix<T: Element>(

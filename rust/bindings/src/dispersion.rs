@@ -96,10 +96,10 @@ fn resample_dispersions<'py>(
     let (layout, fit, parameters) = (layout.build()?, fitted.features.view()?, &fitted.parameters);
     let (model, first, count) = (fitted.model.0, block.first as u64, block.count);
     let request = Resamples { model, fit, parameters, by_pattern, seed, first, count };
-    let (ordered, failed_fits) =
-        work.run(py, |job| dispersion::resample(&layout, &request, job))?;
-    let ordered = ordered.into_pyarray(py).reshape([count, fit.keys.len(), layout.n_samples()])?;
-    Ok(Resampled { ordered, failed_fits })
+    let found = work.run(py, |job| dispersion::resample(&layout, &request, job))?;
+    let ordered =
+        found.ordered.into_pyarray(py).reshape([count, fit.keys.len(), layout.n_samples()])?;
+    Ok(Resampled { ordered, failed_fits: found.failed_fits })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

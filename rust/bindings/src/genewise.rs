@@ -1,9 +1,9 @@
 //! Fitting and simulating features one by one.
 
 use countfit_core::{genewise, sampler};
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyDict;
 
 use crate::arguments::{Array, CountsArg, LayoutArg, ModelsArg, matrix};
 use crate::work::Work;
@@ -32,7 +32,15 @@ fn fit_features<'py>(
     Ok(result)
 }
 
-/// A dense table, or the `(data, indices, indptr)` from which SciPy makes a sparse one.
+/// What SciPy makes a CSR array from.
+#[derive(IntoPyObject)]
+struct SparseRows<'py> {
+    data: Bound<'py, PyArray1<i64>>,
+    indices: Bound<'py, PyArray1<i32>>,
+    indptr: Bound<'py, PyArray1<i64>>,
+}
+
+/// A dense table, or its [`SparseRows`].
 #[pyfunction]
 fn draw_table<'py>(
     py: Python<'py>,
@@ -47,16 +55,20 @@ fn draw_table<'py>(
     if sparse {
         let (mut data, mut indices, mut starts) = (Vec::new(), Vec::new(), vec![0]);
         for row in rows {
-            data.extend(row.iter().map(|entry| entry.1 as i64));
-            indices.extend(row.iter().map(|entry| entry.0 as i32));
+            data.extend(row.iter().map(|entry| entry.count));
+            indices.extend(row.iter().map(|entry| entry.sample as i32));
             starts.push(data.len() as i64);
         }
-        let parts = (data.into_pyarray(py), indices.into_pyarray(py), starts.into_pyarray(py));
-        return parts.into_pyobject(py).map(Bound::<PyTuple>::into_any);
+        let parts = SparseRows {
+            data: data.into_pyarray(py),
+            indices: indices.into_pyarray(py),
+            indptr: starts.into_pyarray(py),
+        };
+        return parts.into_pyobject(py).map(Bound::into_any);
     }
     let mut table = vec![0; rows.len() * layout.n_samples()];
     for (counts, row) in table.chunks_mut(layout.n_samples()).zip(rows) {
-        row.into_iter().for_each(|(sample, count)| counts[sample] = count as i64);
+        row.into_iter().for_each(|entry| counts[entry.sample] = entry.count);
     }
     matrix(py, table, layout.n_samples()).map(Bound::into_any)
 }

@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("INSTRUCTION_SET", countfit_core::lanes::instruction_set())?;
+    module.add("INSTRUCTION_SET", countfit_core::instruction_set())?;
     module.add("MAX_THREADS", work::MAX_THREADS)?;
     dispersion::register(module)?;
     genewise::register(module)?;

@@ -1,12 +1,11 @@
 //! The smooth test.
 
-use countfit_core::monte_carlo::Budget;
-use countfit_core::smooth;
+use countfit_core::smooth::{self, Budget};
 use numpy::PyArray2;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arguments::{Array, CountsArg, LayoutArg, ModelsArg, matrix, named_columns};
+use crate::arguments::{Array, CountsArg, LayoutArg, ModelsArg, columns, matrix};
 use crate::work::Work;
 
 #[pyfunction]
@@ -43,15 +42,15 @@ fn smooth_bootstrap<'py>(
     work: Work,
 ) -> PyResult<Bound<'py, PyDict>> {
     let (layout, models, observed) = (layout.build()?, models.view()?, observed.values()?);
-    let plan = (Budget { resamples: budget.resamples, enough: budget.enough }, seed);
+    let budget = Budget { resamples: budget.resamples, enough: budget.enough };
     let outcomes =
-        work.run(py, |job| smooth::bootstrap(&layout, models, order, observed, plan, job))?;
-    let rows = outcomes.iter().flat_map(|outcome| {
-        let counted = (outcome.resamples as f64, outcome.failed as f64);
-        [outcome.pvalue_raw, outcome.pvalue_continuous, counted.0, counted.1]
-    });
-    let names = ["pvalue_raw", "pvalue_continuous", "n_resamples", "failed_fits"];
-    named_columns(py, &rows.collect::<Vec<_>>(), &names)
+        work.run(py, |job| smooth::bootstrap(&layout, models, order, observed, budget, seed, job))?;
+    columns!(py, outcomes, {
+        "pvalue_raw": |outcome| outcome.pvalue_raw,
+        "pvalue_continuous": |outcome| outcome.pvalue_continuous,
+        "n_resamples": |outcome| outcome.resamples as f64,
+        "failed_fits": |outcome| outcome.failed as f64,
+    })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -1,11 +1,21 @@
 //! Eight count vectors against one layout, one in each lane.
+//!
+//! A batch holds its own size factors, lane by lane. They start as the layout's, and
+//! [`Batch::fill`] can give each feature others. Fits and statistics take them from the batch alone,
+//! and turn a rate into μ only through [`mean`].
 
 use std::ops::Range;
 
 use crate::lanes::*;
 use crate::{Counts, Job, Layout, Result};
 
-/// One count in each lane, with its sample's size factor. A size of 0 adds nothing to any sum.
+/// μ, from a pattern's rate and the size factor of one feature in one sample.
+#[inline(always)]
+pub fn mean<S: Simd>(rate: V<S>, size: V<S>) -> V<S> {
+    rate * size
+}
+
+/// One count in each lane, with its size factor. A size of 0 adds nothing to any sum.
 #[derive(Clone, Copy)]
 pub struct Row<S: Simd> {
     pub y: V<S>,
@@ -16,7 +26,7 @@ pub struct Row<S: Simd> {
 #[derive(Clone, Copy)]
 pub struct Zeros<S: Simd> {
     pub weight: V<S>,
-    pub size: f64,
+    pub size: V<S>,
 }
 
 /// A count above zero, and the position of its sample.
@@ -91,7 +101,23 @@ impl<'a, S: Simd> Batch<'a, S> {
         reads
     }
 
-    /// Makes the batch full, and lets `write` set the counts of its rows.
+    /// The sum of a pattern's size factors.
+    #[inline(always)]
+    pub fn depth(&self, pattern: usize) -> V<S> {
+        if self.compressed {
+            return splat(
+                self.simd,
+                self.layout.sizes()[self.layout.pattern(pattern)].iter().sum(),
+            );
+        }
+        let mut depth = splat(self.simd, 0.);
+        for row in &self.rows[self.span(pattern)] {
+            depth += row.size;
+        }
+        depth
+    }
+
+    /// Makes the batch full, and lets `write` set the counts of its rows, and their size factors.
     #[inline(always)]
     pub fn fill(&mut self, write: impl FnOnce(&mut [Row<S>])) {
         self.expand();
@@ -99,7 +125,8 @@ impl<'a, S: Simd> Batch<'a, S> {
         self.add_up(self.simd);
     }
 
-    /// Makes the batch compressed, and lets `write` list each lane's counts above zero.
+    /// Makes the batch compressed, at the layout's size factors, and lets `write` list each lane's
+    /// counts above zero.
     pub fn fill_compressed(&mut self, mut write: impl FnMut(usize, &mut Vec<Entry>)) {
         let (layout, zero) = (self.layout, splat(self.simd, 0.));
         let nodes = layout.zero_nodes();
@@ -118,7 +145,8 @@ impl<'a, S: Simd> Batch<'a, S> {
         self.rows.clear();
         self.rows.resize(self.starts[layout.n_patterns()], Row { y: zero, size: zero });
         self.zeros.clear();
-        self.zeros.extend(nodes.sizes.iter().map(|&size| Zeros { weight: zero, size }));
+        let node = |&size: &f64| Zeros { weight: zero, size: splat(zero.simd, size) };
+        self.zeros.extend(nodes.sizes.iter().map(node));
         for (lane, entries) in self.entries.iter().enumerate() {
             self.weights.clone_from(&nodes.totals);
             for &(position, count) in entries {
@@ -183,14 +211,14 @@ impl<'a, S: Simd> Batch<'a, S> {
 
 /// Runs `work(buffers, batch, features, outputs)` over a table, eight features at a time and in
 /// parallel. It writes `width` outputs for each lane in turn; they come back in the table's order.
-pub fn map_table<'a, S: Simd, B>(
+pub fn map_table<'a, S: Simd, B, T: Copy + Default + Send>(
     simd: S,
     (counts, layout): (&Counts, &'a Layout),
     width: usize,
     job: &Job,
     buffers: impl Fn() -> B + Sync + Send,
-    work: impl Fn(&mut B, &Batch<'a, S>, &[usize], &mut [f64]) + Sync + Send,
-) -> Result<Vec<f64>> {
+    work: impl Fn(&mut B, &Batch<'a, S>, &[usize], &mut [T]) + Sync + Send,
+) -> Result<Vec<T>> {
     crate::error::require(counts.samples() == layout.n_samples(), "table and design differ")?;
     let (mut sparse, mut full) = (Vec::new(), Vec::new());
     let may_compress = compresses(layout, 0.);
@@ -212,12 +240,12 @@ pub fn map_table<'a, S: Simd, B>(
         |(batch, buffers), group| {
             let (features, compress) = groups[group];
             batch.load(counts, features, compress);
-            let mut outputs = vec![0.; features.len() * width];
+            let mut outputs = vec![T::default(); features.len() * width];
             work(buffers, batch, features, &mut outputs);
             Ok(outputs)
         },
     )?;
-    let mut table = vec![0.; counts.features() * width];
+    let mut table = vec![T::default(); counts.features() * width];
     for ((features, _), outputs) in groups.iter().zip(results) {
         for (feature, output) in features.iter().zip(outputs.chunks(width)) {
             table[feature * width..][..width].copy_from_slice(output);

@@ -39,7 +39,7 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
         let usable = phi.iter().all(|phi| phi.is_finite() && *phi >= 0.);
         require(usable, "dispersions must be finite and not negative")?;
     }
-    let contrasts = if request.errors { contrasts(layout) } else { Vec::new() };
+    let contrasts = if request.errors { layout.contrasts() } else { &[] };
     let width = 3 + patterns + columns + contrasts.len();
     let table = dispatch!(Level::new(), simd => map_table(
         simd,
@@ -54,7 +54,7 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
                 (None, false) => Dispersion::Ml,
                 (None, true) => Dispersion::Apl,
             };
-            fit_batch(simd, fitter, batch, dispersion, &contrasts, results);
+            fit_batch(simd, fitter, batch, dispersion, contrasts, results);
             scatter(results, outputs);
         },
     ))?;
@@ -89,20 +89,8 @@ fn fit_batch<S: Simd>(
     let (rates, rest) = results[3..].split_at_mut(fitter.rates.len());
     let (coefficients, errors) = rest.split_at_mut(batch.layout.n_columns());
     rates.copy_from_slice(&fitter.rates);
-    fitter.coefficients(simd, coefficients);
+    fitter.coefficients(simd, batch, coefficients);
     if !contrasts.is_empty() {
         fitter.standard_errors(simd, batch, phi, contrasts, errors);
     }
-}
-
-/// Each of the user's coefficients as a combination of the coefficients of the layout's basis.
-fn contrasts(layout: &Layout) -> Vec<Vec<(usize, f64)>> {
-    let of = |weights: &Vec<f64>| {
-        let mut contrast: Vec<(usize, f64)> = (0..layout.n_columns()).map(|j| (j, 0.)).collect();
-        for (row, weight) in layout.basis().iter().zip(weights) {
-            row.iter().for_each(|&(j, x)| contrast[j].1 += weight * x);
-        }
-        contrast
-    };
-    layout.projection().iter().map(of).collect()
 }

@@ -15,33 +15,38 @@
 //! and `p = phi * mu / (1 + phi * mu)`. Samples with the same row of the design have one
 //! covariate *pattern*, and share a rate.
 //!
-//! There is one kernel: a [`batch::Batch`] of eight count vectors, one in each SIMD lane, fitted
-//! against one [`Layout`] by a [`fit::Fitter`]. The lanes are the resamples of one feature or the
+//! There is one kernel: a batch of eight count vectors, one in each SIMD lane, fitted
+//! against one [`Layout`] by one fitter. The lanes are the resamples of one feature or the
 //! features of one table, and no lane's result depends on its neighbours.
 
 mod ascent;
-pub mod batch;
+mod basis;
+mod batch;
 mod counts;
 pub mod dispersion;
 mod error;
-pub mod fit;
+mod fit;
 pub mod genewise;
 mod job;
-pub mod lanes;
+mod lanes;
 mod layout;
 pub mod linear;
-pub mod monte_carlo;
-pub mod random;
+mod monte_carlo;
+mod random;
 pub mod regression;
-pub mod residuals;
+mod residuals;
 pub mod sampler;
 pub mod scores;
 pub mod smooth;
-pub mod special;
+mod special;
+#[cfg(test)]
+mod tests;
 pub mod zero_inflation;
 mod zero_nodes;
 
 pub use counts::Counts;
 pub use error::{Error, Result};
 pub use job::Job;
+pub use lanes::instruction_set;
 pub use layout::Layout;
+pub use residuals::Resampled;

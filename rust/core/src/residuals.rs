@@ -1,8 +1,14 @@
 //! Ordered Pearson residuals, for the vertical-distance and Pearson tests (Mi et al. 2015).
 
-use crate::batch::Batch;
+use crate::batch::{Batch, mean};
 use crate::fit::of_pattern;
 use crate::lanes::*;
+
+/// The ordered residuals of some resamples: resamples by features by samples.
+pub struct Resampled<T> {
+    pub ordered: Vec<T>,
+    pub failed_fits: usize,
+}
 
 /// Writes the Pearson residuals of a full batch, ordered within each pattern or across all samples.
 /// A count whose fitted mean is 0 has residual 0.
@@ -18,7 +24,7 @@ pub fn ordered<S: Simd>(
         let (span, phi) = (batch.layout.pattern(pattern), of_pattern(phi, pattern));
         let residuals = &mut residuals[span.clone()];
         for (residual, row) in residuals.iter_mut().zip(&batch.rows()[span]) {
-            let mu = rate * row.size;
+            let mu = mean(rate, row.size);
             *residual = keep(mu.simd_gt(0.), (row.y - mu) / (mu * phi.mul_add(mu, 1.)).sqrt());
         }
         if by_pattern {

@@ -1,8 +1,11 @@
 //! Parametric trends, fitted to the summed profile likelihood of the features.
 
+use nalgebra::{SMatrix, SVector};
+
 use super::Dispersions;
 use super::table::{FEWEST_READS, LEAST_PHI, TYPICAL_PHI, Table, at};
 use crate::Result;
+use crate::batch::mean;
 use crate::fit::Dispersion;
 use crate::fit::sums::Slope;
 use crate::lanes::*;
@@ -85,8 +88,8 @@ pub fn polynomial_in_mean<S: Simd, const K: usize>(
             for (rates, reads) in table.rates().chunks(patterns).zip(&table.reads) {
                 let mut all = reads.simd_gt(0.);
                 for (&rate, &size) in rates.iter().zip(&shallowest) {
-                    all &= (rate * size).simd_ge(1.);
-                    x.push(ln((rate * depth).max(least)) / UNIT);
+                    all &= mean(rate, splat(simd, size)).simd_ge(1.);
+                    x.push(ln(mean(rate, splat(simd, depth)).max(least)) / UNIT);
                 }
                 informative.push(reads.simd_ge(FEWEST_READS));
                 expressed.push(all);
@@ -253,20 +256,9 @@ fn accumulate<S: Simd, const K: usize>(
 }
 
 /// Solves a symmetric system from its lower triangle, unless it is not positive definite.
-pub fn solve<const K: usize>(mut matrix: [[f64; K]; K], mut vector: [f64; K]) -> Option<[f64; K]> {
-    for i in 0..K {
-        for j in 0..=i {
-            let rest = matrix[i][j] - (0..j).map(|k| matrix[i][k] * matrix[j][k]).sum::<f64>();
-            let definite = rest > 1e-13 * matrix[i][i].abs();
-            matrix[i][j] =
-                if j < i { rest / matrix[j][j] } else { definite.then(|| rest.sqrt())? };
-        }
-        vector[i] =
-            (vector[i] - (0..i).map(|k| matrix[i][k] * vector[k]).sum::<f64>()) / matrix[i][i];
-    }
-    for i in (0..K).rev() {
-        let known: f64 = (i + 1..K).map(|k| matrix[k][i] * vector[k]).sum();
-        vector[i] = (vector[i] - known) / matrix[i][i];
-    }
-    Some(vector)
+pub fn solve<const K: usize>(matrix: [[f64; K]; K], vector: [f64; K]) -> Option<[f64; K]> {
+    let cholesky = SMatrix::<f64, K, K>::from(matrix).transpose().cholesky()?;
+    // A pivot this far below its diagonal is rounding error.
+    let definite = (0..K).all(|k| cholesky.l_dirty()[(k, k)].powi(2) > 1e-13 * matrix[k][k]);
+    definite.then(|| cholesky.solve(&SVector::from(vector)).into())
 }

@@ -6,7 +6,7 @@ use super::curve::{in_logs, solve};
 use super::prior_variance::{Spread, spread};
 use super::table::{Kit, Table, at};
 use crate::Result;
-use crate::batch::Batch;
+use crate::batch::{self, Batch};
 use crate::fit::Dispersion;
 use crate::fit::normal_equations::NormalEquations;
 use crate::fit::step::{Leash, dispersion_step};
@@ -78,18 +78,14 @@ impl Setting {
     #[simd]
     fn start<S: Simd>(&self, simd: S, kit: &mut Kit<S>, batch: &Batch<S>) -> (V<S>, V<S>) {
         let (layout, zero) = (batch.layout, splat(simd, 0.));
-        let normalised = |pattern| {
-            let rows =
-                batch.pattern(pattern).0.iter().zip(&layout.sizes()[layout.pattern(pattern)]);
-            rows.filter(|(_, size)| **size > 0.).map(|(row, size)| (row.y, self.depth / size))
-        };
-        let (mut mean, mut poisson) = (zero, 0.);
+        let (mut mean, mut poisson) = (zero, zero);
         let mut replicates = vec![zero; layout.n_patterns()];
         for (pattern, sum) in kit.patterns.iter_mut().enumerate() {
             *sum = zero;
-            for (y, factor) in normalised(pattern) {
-                *sum += y * factor;
-                replicates[pattern] += 1.;
+            for row in batch.pattern(pattern).0 {
+                let factor = keep(row.size.simd_gt(0.), self.depth / row.size);
+                *sum += row.y * factor;
+                replicates[pattern] += keep(row.size.simd_gt(0.), splat(simd, 1.));
                 poisson += factor;
             }
             mean += *sum / self.samples;
@@ -100,10 +96,11 @@ impl Setting {
         let (mut about_model, mut about_mean) = (zero, zero);
         for (pattern, fitted) in kit.patterns.iter().enumerate() {
             let (fitted, inverse) = (fitted.max(1.), 1. / fitted.max(1.));
-            for (y, factor) in normalised(pattern) {
-                let (residual, deviation) = (y * factor - fitted, y * factor - mean);
-                about_model += residual.mul_sub(residual, fitted) * inverse * inverse;
-                about_mean += deviation * deviation;
+            for row in batch.pattern(pattern).0 {
+                let (used, normalised) = (row.size.simd_gt(0.), row.y * (self.depth / row.size));
+                let (residual, deviation) = (normalised - fitted, normalised - mean);
+                about_model += keep(used, residual.mul_sub(residual, fitted) * inverse * inverse);
+                about_mean += keep(used, deviation * deviation);
             }
         }
         let excess = about_mean / (self.samples - 1.).max(1.) - poisson / self.samples * mean;
@@ -176,8 +173,10 @@ fn hold_means<S: Simd>(_: S, kit: &mut Kit<S>, batch: &Batch<S>) {
         |rows| {
             for ((row, given), &pattern) in rows.iter_mut().zip(batch.rows()).zip(patterns) {
                 row.y = given.y;
-                row.size =
-                    keep(given.size.simd_gt(0.), (rates[pattern] * given.size).max(LEAST_MEAN));
+                row.size = keep(
+                    given.size.simd_gt(0.),
+                    batch::mean(rates[pattern], given.size).max(LEAST_MEAN),
+                );
             }
         },
     );

@@ -11,7 +11,7 @@ use crate::error::require;
 use crate::lanes::*;
 use crate::random::Noise;
 use crate::sampler::{Models, draw_batch};
-use crate::{Job, Layout, Result, residuals};
+use crate::{Job, Layout, Resampled, Result, residuals};
 
 /// Which resamples of a fitted model to make.
 #[derive(Clone, Copy)]
@@ -29,8 +29,8 @@ pub struct Resamples<'a> {
     pub count: usize,
 }
 
-/// The ordered Pearson residuals, resamples by features by samples, and how many fits failed.
-pub fn resample(layout: &Layout, request: &Resamples, job: &Job) -> Result<(Vec<f32>, usize)> {
+/// The ordered Pearson residuals of each resample.
+pub fn resample(layout: &Layout, request: &Resamples, job: &Job) -> Result<Resampled<f32>> {
     request.fit.validate(layout)?;
     require(!request.fit.keys.is_empty(), "a dispersion model needs features")?;
     dispatch!(Level::new(), simd => resample_with(simd, layout, request, job))
@@ -41,7 +41,7 @@ fn resample_with<S: Simd>(
     layout: &Layout,
     request: &Resamples,
     job: &Job,
-) -> Result<(Vec<f32>, usize)> {
+) -> Result<Resampled<f32>> {
     let Resamples { model, fit, parameters, by_pattern, seed, first, count } = *request;
     let (features, patterns, samples) = (fit.keys.len(), layout.n_patterns(), layout.n_samples());
     // Features of like abundance share a batch: their lanes then take the same branches.
@@ -90,5 +90,5 @@ fn resample_with<S: Simd>(
         job.advance(1);
         Ok(())
     })?;
-    Ok((ordered, failures.into_inner()))
+    Ok(Resampled { ordered, failed_fits: failures.into_inner() })
 }

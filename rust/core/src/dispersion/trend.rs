@@ -5,6 +5,7 @@ use super::pooled::pooled;
 use super::table::{Table, at};
 use super::{Dispersions, curve};
 use crate::Result;
+use crate::batch::mean;
 use crate::fit::Dispersion;
 use crate::lanes::*;
 
@@ -45,7 +46,7 @@ impl<S: Simd> Abundance<S> {
                 );
                 fitter.start(simd, padded, phi);
                 fitter.fit(simd, padded, Dispersion::Fixed(&[phi]), tolerance);
-                log[0] = ln(fitter.rates[0] * depth);
+                log[0] = ln(mean(fitter.rates[0], splat(simd, depth)));
             },
         )?;
         // The logs are positive, so their bits sort as they do.

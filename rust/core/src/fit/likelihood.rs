@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::batch::{Batch, Row, Zeros};
+use crate::batch::{Batch, Row, Zeros, mean};
 use crate::lanes::*;
 use crate::special::{SHIFT, Shape, Skipped, ln_gamma_tail};
 
@@ -30,7 +30,7 @@ impl<S: Simd> Likelihood<S> {
         let Shape { phi, r, shifted, base, inverse_base, gap, .. } = self.shape;
         let shift = keep(shifted, splat(phi.simd, SHIFT));
         for &Row { y, size } in rows {
-            let mu = rate * size;
+            let mu = mean(rate, size);
             let damping = 1. / phi.mul_add(mu, 1.);
             let (e, p) = ((y - mu) * damping, phi * mu * damping);
             let (x, growth) = (y + base, y.mul_add(inverse_base, 1.));
@@ -49,7 +49,7 @@ impl<S: Simd> Likelihood<S> {
             self.doubled.rescale();
         }
         for node in zeros {
-            self.sum -= node.weight * r * ln_1p(phi * rate * node.size);
+            self.sum -= node.weight * r * ln_1p(phi * mean(rate, node.size));
         }
     }
 

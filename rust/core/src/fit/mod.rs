@@ -10,7 +10,7 @@ pub(crate) mod step;
 pub mod sums;
 
 use likelihood::Likelihood;
-use normal_equations::NormalEquations;
+use normal_equations::{NormalEquations, dot};
 use step::{Leash, dispersion_step};
 use sums::{DispersionSums, PatternSums, Slope};
 
@@ -89,18 +89,15 @@ impl<'a, S: Simd> Fitter<'a, S> {
         // A sixth of a read keeps a zero's logarithm finite. With no reads, the start is the fit.
         let prior = batch.reads().simd_gt(0.).select(splat(simd, 1. / 6.), splat(simd, NO_READS));
         for (pattern, &reads) in batch.totals().iter().enumerate() {
-            let sizes = &self.layout.sizes()[self.layout.pattern(pattern)];
-            let depth = sizes.iter().sum::<f64>();
+            let depth = batch.depth(pattern);
             if self.layout.is_one_way() {
                 self.rates[pattern] = keep(reads.simd_gt(0.), reads / depth);
-            } else if depth > 0. {
-                // Weighted least squares on the logs.
-                let reads = reads + prior;
-                self.weights[pattern] = reads / (phi / sizes.len() as f64).mul_add(reads, 1.);
-                self.log_rates[pattern] = self.weights[pattern] * ln(reads / depth);
             } else {
-                (self.weights[pattern], self.log_rates[pattern]) =
-                    (splat(simd, 0.), splat(simd, 0.));
+                // Weighted least squares on the logs.
+                let (reads, samples) = (reads + prior, self.layout.pattern(pattern).len() as f64);
+                let weight = reads / (phi / samples).mul_add(reads, 1.);
+                self.weights[pattern] = keep(depth.simd_gt(0.), weight);
+                self.log_rates[pattern] = keep(depth.simd_gt(0.), weight * ln(reads / depth));
             }
         }
         if !self.layout.is_one_way() {
@@ -291,20 +288,18 @@ impl<'a, S: Simd> Fitter<'a, S> {
     /// The user's coefficients after [`Self::start`] and a fit. Where a rate is 0 they are infinite
     /// in truth, and here merely large, as in any GLM software.
     #[simd]
-    pub fn coefficients(&mut self, simd: S, coefficients: &mut [V<S>]) {
+    pub fn coefficients(&mut self, simd: S, batch: &Batch<S>, coefficients: &mut [V<S>]) {
         if self.layout.is_one_way() {
             for (pattern, log_rate) in self.log_rates.iter_mut().enumerate() {
-                let depth: f64 = self.layout.sizes()[self.layout.pattern(pattern)].iter().sum();
-                let rate = self.rates[pattern];
-                *log_rate =
-                    ln(rate.simd_gt(0.).select(rate, splat(simd, NO_READS / depth.max(1e-8))));
+                let (rate, depth) = (self.rates[pattern], batch.depth(pattern));
+                *log_rate = ln(rate.simd_gt(0.).select(rate, NO_READS / depth.max(1e-8)));
             }
         }
-        for (coefficient, weights) in coefficients.iter_mut().zip(self.layout.projection()) {
-            *coefficient = splat(simd, 0.);
-            for (log_rate, &weight) in self.log_rates.iter().zip(weights) {
-                *coefficient = log_rate.mul_add(weight, *coefficient);
-            }
+        self.weights.fill(splat(simd, 1.));
+        self.equations.factorise(simd, &self.weights);
+        let in_basis = self.equations.solve(simd, &self.log_rates);
+        for (coefficient, contrast) in coefficients.iter_mut().zip(self.layout.contrasts()) {
+            *coefficient = dot(simd, contrast, in_basis);
         }
     }
 

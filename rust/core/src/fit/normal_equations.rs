@@ -8,9 +8,14 @@ use crate::lanes::*;
 const NO_INFORMATION: f64 = 1e-13;
 
 /// `X'WX = L D L'`, for the basis `X` of a layout.
+///
+/// The basis's blocks come first and share no pattern, so their corner of `L` is the identity. What
+/// is left to factorise is the Schur complement in the other columns, *the rest*.
 pub struct NormalEquations<'a, S: Simd> {
     layout: &'a Layout,
-    /// The lower triangle by rows: `L` below the diagonal.
+    /// For each of the rest in turn, its row of `L` under the blocks.
+    coupling: Vec<V<S>>,
+    /// The lower triangle of the rest, by rows: `L` below the diagonal.
     lower: Vec<V<S>>,
     /// `1 / D`, or 0 for a direction that is left out.
     inverse_pivots: Vec<V<S>>,
@@ -24,7 +29,7 @@ fn row_start(row: usize) -> usize {
 
 /// The product of a sparse vector, as `(index, value)`, and a full one.
 #[inline(always)]
-fn dot<S: Simd>(simd: S, sparse: &[(usize, f64)], full: &[V<S>]) -> V<S> {
+pub fn dot<S: Simd>(simd: S, sparse: &[(usize, f64)], full: &[V<S>]) -> V<S> {
     let mut sum = splat(simd, 0.);
     for &(i, x) in sparse {
         sum = full[i].mul_add(x, sum);
@@ -32,12 +37,34 @@ fn dot<S: Simd>(simd: S, sparse: &[(usize, f64)], full: &[V<S>]) -> V<S> {
     sum
 }
 
+/// `from - a'b`, over the length of the shorter.
+#[inline(always)]
+fn less_product<S: Simd>(mut from: V<S>, a: &[V<S>], b: &[V<S>]) -> V<S> {
+    for (&a, &b) in a.iter().zip(b) {
+        from = (-a).mul_add(b, from);
+    }
+    from
+}
+
+/// Takes `factor * row` from `values`, over the length of the shorter.
+#[inline(always)]
+fn subtract<S: Simd>(values: &mut [V<S>], factor: V<S>, row: &[V<S>]) {
+    for (value, &entry) in values.iter_mut().zip(row) {
+        *value = (-factor).mul_add(entry, *value);
+    }
+}
+
 impl<'a, S: Simd> NormalEquations<'a, S> {
     pub fn new(simd: S, layout: &'a Layout) -> Self {
         let zeros = |count| vec![splat(simd, 0.); count];
-        let columns = layout.n_columns();
-        let lower = zeros(if layout.is_one_way() { 0 } else { row_start(columns) });
-        Self { layout, lower, inverse_pivots: zeros(columns), vector: zeros(columns) }
+        let (columns, blocks) = (layout.n_columns(), layout.n_blocks());
+        Self {
+            layout,
+            coupling: zeros((columns - blocks) * blocks),
+            lower: zeros(row_start(columns - blocks)),
+            inverse_pivots: zeros(columns),
+            vector: zeros(columns),
+        }
     }
 
     /// Factorises for these weights, one for each pattern.
@@ -49,29 +76,81 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
             }
             return;
         }
+        self.accumulate(simd, weights);
+        let blocks = self.layout.n_blocks();
+        let (block_inverses, inverses) = self.inverse_pivots.split_at_mut(blocks);
+        // The current row of `L D`, under the blocks and under the rest.
+        let (block_scaled, scaled) = self.vector.split_at_mut(blocks);
+        for i in 0..inverses.len() {
+            let (above, row) = self.lower.split_at_mut(row_start(i));
+            let (coupled_above, coupled) = self.coupling.split_at_mut(i * blocks);
+            let mut pivot = row[i];
+            for ((l, entry), &inverse) in
+                coupled.iter_mut().zip(&mut *block_scaled).zip(&*block_inverses)
+            {
+                (*entry, *l) = (*l, *l * inverse);
+                pivot -= *entry * *l;
+            }
+            for j in 0..i {
+                let entry = less_product(row[j], block_scaled, &coupled_above[j * blocks..]);
+                scaled[j] = less_product(entry, &scaled[..j], &above[row_start(j)..]);
+                row[j] = scaled[j] * inverses[j];
+                pivot -= scaled[j] * row[j];
+            }
+            inverses[i] = keep(pivot.simd_gt(row[i] * NO_INFORMATION), 1. / pivot);
+        }
+    }
+
+    /// Sets the blocks' pivots, and the other rows of `X'WX` where those of `L` will be.
+    #[inline(always)]
+    fn accumulate(&mut self, simd: S, weights: &[V<S>]) {
+        let blocks = self.layout.n_blocks();
+        let block_columns = &self.layout.basis_columns()[..blocks];
+        for (inverse, block) in self.inverse_pivots.iter_mut().zip(block_columns) {
+            let pivot = dot(simd, block, weights);
+            *inverse = keep(pivot.simd_gt(0.), 1. / pivot);
+        }
+        self.coupling.fill(splat(simd, 0.));
         self.lower.fill(splat(simd, 0.));
         for (row, &weight) in self.layout.basis().iter().zip(weights) {
-            for (k, &(i, x)) in row.iter().enumerate() {
-                let (weighted, sums) = (weight * x, &mut self.lower[row_start(i)..]);
-                for &(j, other) in &row[..=k] {
-                    sums[j] = weighted.mul_add(other, sums[j]);
+            let (block, rest) = match row.split_first() {
+                Some((&(block, _), rest)) if block < blocks => (Some(block), rest),
+                _ => (None, &row[..]),
+            };
+            for (k, &(i, x)) in rest.iter().enumerate() {
+                let (weighted, sums) = (weight * x, &mut self.lower[row_start(i - blocks)..]);
+                for &(j, other) in &rest[..=k] {
+                    sums[j - blocks] = weighted.mul_add(other, sums[j - blocks]);
+                }
+                if let Some(block) = block {
+                    self.coupling[(i - blocks) * blocks + block] += weighted;
                 }
             }
         }
-        for i in 0..self.vector.len() {
-            let (above, row) = self.lower.split_at_mut(row_start(i));
-            let mut pivot = row[i];
-            for j in 0..i {
-                let mut entry = row[j];
-                for (&scaled, &other) in self.vector[..j].iter().zip(&above[row_start(j)..]) {
-                    entry = (-scaled).mul_add(other, entry);
-                }
-                self.vector[j] = entry;
-                row[j] = entry * self.inverse_pivots[j];
-                pivot -= entry * row[j];
-            }
-            self.inverse_pivots[i] = keep(pivot.simd_gt(row[i] * NO_INFORMATION), 1. / pivot);
+    }
+
+    /// `(X'WX)⁻¹ X' values`, from one value for each pattern.
+    #[simd]
+    pub fn solve(&mut self, simd: S, values: &[V<S>]) -> &[V<S>] {
+        for (entry, column) in self.vector.iter_mut().zip(self.layout.basis_columns()) {
+            *entry = dot(simd, column, values);
         }
+        let blocks = self.layout.n_blocks();
+        let (in_blocks, rest) = self.vector.split_at_mut(blocks);
+        for i in 0..rest.len() {
+            let entry = less_product(rest[i], in_blocks, &self.coupling[i * blocks..]);
+            rest[i] = less_product(entry, &rest[..i], &self.lower[row_start(i)..]);
+        }
+        for (entry, &inverse) in self.vector.iter_mut().zip(&self.inverse_pivots) {
+            *entry *= inverse;
+        }
+        let (in_blocks, rest) = self.vector.split_at_mut(blocks);
+        for i in (0..rest.len()).rev() {
+            let solved = rest[i];
+            subtract(&mut rest[..i], solved, &self.lower[row_start(i)..]);
+            subtract(in_blocks, solved, &self.coupling[i * blocks..]);
+        }
+        &self.vector
     }
 
     /// Replaces `values`, one for each pattern, by `X (X'WX)⁻¹ X' values`.
@@ -83,41 +162,31 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
             }
             return;
         }
-        for (entry, column) in self.vector.iter_mut().zip(self.layout.basis_columns()) {
-            *entry = dot(simd, column, values);
-        }
-        self.forward(0);
-        for (entry, &inverse) in self.vector.iter_mut().zip(&self.inverse_pivots) {
-            *entry *= inverse;
-        }
-        for i in (1..self.vector.len()).rev() {
-            let solved = -self.vector[i];
-            for (entry, &l) in self.vector[..i].iter_mut().zip(&self.lower[row_start(i)..]) {
-                *entry = solved.mul_add(l, *entry);
-            }
-        }
+        self.solve(simd, values);
         for (row, value) in self.layout.basis().iter().zip(values) {
             *value = dot(simd, row, &self.vector);
         }
     }
 
     /// `x' (X'WX)⁻¹ x`, for `x` in the form of a row of the basis.
-    #[simd]
+    #[inline(always)]
     pub fn variance(&mut self, simd: S, x: &[(usize, f64)]) -> V<S> {
-        let mut sum = splat(simd, 0.);
-        if self.layout.is_one_way() {
-            for &(j, value) in x {
-                sum = self.inverse_pivots[j].mul_add(value * value, sum);
-            }
-            return sum;
-        }
-        self.vector.fill(sum);
+        let (mut sum, blocks) = (splat(simd, 0.), self.layout.n_blocks());
+        let rest = &mut self.vector[blocks..];
+        rest.fill(sum);
         for &(j, value) in x {
-            self.vector[j] = splat(simd, value);
+            if j >= blocks {
+                rest[j - blocks] += value;
+                continue;
+            }
+            sum = self.inverse_pivots[j].mul_add(value * value, sum);
+            for (i, entry) in rest.iter_mut().enumerate() {
+                *entry = self.coupling[i * blocks + j].mul_add(-value, *entry);
+            }
         }
-        self.forward(x.first().map_or(0, |&(j, _)| j));
-        for (&entry, &inverse) in self.vector.iter().zip(&self.inverse_pivots) {
-            sum = (entry * entry).mul_add(inverse, sum);
+        for (i, &inverse) in self.inverse_pivots[blocks..].iter().enumerate() {
+            rest[i] = less_product(rest[i], &rest[..i], &self.lower[row_start(i)..]);
+            sum = (rest[i] * rest[i]).mul_add(inverse, sum);
         }
         sum
     }
@@ -131,19 +200,5 @@ impl<'a, S: Simd> NormalEquations<'a, S> {
             logs.rescale();
         }
         -logs.total()
-    }
-
-    /// Applies `L⁻¹` to the vector, whose entries before `first` are 0.
-    #[inline(always)]
-    fn forward(&mut self, first: usize) {
-        for i in first + 1..self.vector.len() {
-            let mut entry = self.vector[i];
-            for (&solved, &l) in
-                self.vector[first..i].iter().zip(&self.lower[row_start(i) + first..])
-            {
-                entry = (-solved).mul_add(l, entry);
-            }
-            self.vector[i] = entry;
-        }
     }
 }

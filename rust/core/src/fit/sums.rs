@@ -1,6 +1,6 @@
 //! One pass over a batch: the derivatives of the log-likelihood.
 
-use crate::batch::{Row, Zeros};
+use crate::batch::{Row, Zeros, mean};
 use crate::lanes::*;
 use crate::special::{Shape, Skipped, digamma_tail, trigamma_tail};
 
@@ -29,11 +29,11 @@ impl<S: Simd> PatternSums<S> {
     pub fn of((rows, zeros): (&[Row<S>], &[Zeros<S>]), rate: V<S>, phi: V<S>) -> Self {
         let mut sums = Self::new(rate.simd);
         for row in rows {
-            let mu = rate * row.size;
+            let mu = mean(rate, row.size);
             sums.add(row.y, mu, 1. / phi.mul_add(mu, 1.));
         }
         for node in zeros {
-            let mu = rate * node.size;
+            let mu = mean(rate, node.size);
             sums.add_zeros(node.weight, mu / phi.mul_add(mu, 1.));
         }
         sums
@@ -113,7 +113,7 @@ impl<S: Simd> DispersionSums<S> {
         let (shape, phi) = (&self.shape, self.shape.phi);
         let mut sums = PatternSums::new(rate.simd);
         for &Row { y, size } in rows {
-            let mu = rate * size;
+            let mu = mean(rate, size);
             let damping = 1. / phi.mul_add(mu, 1.);
             let e = sums.add(y, mu, damping);
             let z = phi * e;
@@ -146,7 +146,7 @@ impl<S: Simd> DispersionSums<S> {
         self.linear[0] += sums.score;
         self.linear[1] += sums.weight - phi * sums.cross;
         for node in zeros {
-            let mu = rate * node.size;
+            let mu = mean(rate, node.size);
             let damping = 1. / phi.mul_add(mu, 1.);
             let p = phi * mu * damping;
             sums.add_zeros(node.weight, mu * damping);

@@ -1,12 +1,12 @@
 //! Simulates features from the NB.
 
 mod sparse;
-pub mod variates;
+pub(crate) mod variates;
 
 use sparse::Bursts;
 use variates::NegativeBinomial;
 
-use crate::batch::{Batch, Entry, compresses};
+use crate::batch::{Batch, Entry, compresses, mean};
 use crate::error::require;
 use crate::fit::of_pattern;
 use crate::lanes::*;
@@ -16,7 +16,7 @@ use crate::{Job, Layout, Result};
 /// Draws a full batch, with each lane's own rate in each pattern, and one dispersion for all
 /// patterns or one for each.
 #[simd]
-pub fn draw_batch<S: Simd>(
+pub(crate) fn draw_batch<S: Simd>(
     _: S,
     batch: &mut Batch<S>,
     (rates, phi): (&[V<S>], &[V<S>]),
@@ -32,7 +32,7 @@ pub fn draw_batch<S: Simd>(
                     distribution = NegativeBinomial::new(phi[pattern]);
                 }
                 for row in &mut rows[layout.pattern(pattern)] {
-                    row.y = distribution.draw(rate * row.size, noise);
+                    row.y = distribution.draw(mean(rate, row.size), noise);
                 }
             }
         },
@@ -40,7 +40,7 @@ pub fn draw_batch<S: Simd>(
 }
 
 /// Draws from the fitted distribution of one feature at a time.
-pub struct Sampler<'a, S: Simd> {
+pub(crate) struct Sampler<'a, S: Simd> {
     simd: S,
     layout: &'a Layout,
     rates: Vec<V<S>>,
@@ -66,10 +66,14 @@ impl<'a, S: Simd> Sampler<'a, S> {
             vectors.clear();
             vectors.extend(values.iter().map(|&value| splat(simd, value)));
         }
-        for (i, (&pattern, size)) in layout.patterns().iter().zip(layout.sizes()).enumerate() {
-            let (mu, dispersion) = &mut self.across[i / LANES];
-            (mu[i % LANES], dispersion[i % LANES]) =
-                (rates[pattern] * size, of_pattern(phi, pattern));
+        let in_vectors = layout.patterns().chunks(LANES).zip(layout.sizes().chunks(LANES));
+        for ((mu, dispersion), (patterns, sizes)) in self.across.iter_mut().zip(in_vectors) {
+            let (mut rate, mut size) = (splat(simd, 0.), splat(simd, 0.));
+            for (lane, &pattern) in patterns.iter().enumerate() {
+                (rate[lane], size[lane]) = (rates[pattern], sizes[lane]);
+                dispersion[lane] = of_pattern(phi, pattern);
+            }
+            *mu = mean(rate, size);
         }
         self.sparse =
             compresses(layout, 0.) && compresses(layout, self.bursts.prepare(simd, &self.across));
@@ -112,7 +116,7 @@ pub struct Models<'a> {
 }
 
 impl<'a> Models<'a> {
-    pub fn validate(&self, layout: &Layout) -> Result<()> {
+    pub(crate) fn validate(&self, layout: &Layout) -> Result<()> {
         let features = self.keys.len();
         let shaped = self.rates.len() == features * layout.n_patterns()
             && (self.phi.len() == features || self.phi.len() == self.rates.len());
@@ -122,7 +126,7 @@ impl<'a> Models<'a> {
     }
 
     /// The rates and the dispersions of one feature.
-    pub fn get(&self, feature: usize) -> (&'a [f64], &'a [f64]) {
+    pub(crate) fn get(&self, feature: usize) -> (&'a [f64], &'a [f64]) {
         let row = |matrix: &'a [f64]| {
             let width = matrix.len() / self.keys.len();
             &matrix[feature * width..][..width]
@@ -131,13 +135,19 @@ impl<'a> Models<'a> {
     }
 }
 
-/// One simulated table: for each feature, its `(sample, count)` above zero, in no set order.
+/// A count above zero.
+pub struct Drawn {
+    pub sample: usize,
+    pub count: i64,
+}
+
+/// One simulated table: for each feature, its counts above zero, in no set order.
 pub fn draw_table(
     layout: &Layout,
     models: Models,
     seed: u64,
     job: &Job,
-) -> Result<Vec<Vec<Entry>>> {
+) -> Result<Vec<Vec<Drawn>>> {
     models.validate(layout)?;
     dispatch!(Level::new(), simd => job.map(
         models.keys.len(),
@@ -145,9 +155,9 @@ pub fn draw_table(
         |sampler, feature| {
             let (rates, phi) = models.get(feature);
             sampler.prepare(rates, phi);
-            let mut entries = sampler.draw_one(simd, &mut Noise::new(seed, &[models.keys[feature]]));
-            entries.iter_mut().for_each(|entry| entry.0 = layout.samples()[entry.0]);
-            Ok(entries)
+            let entries = sampler.draw_one(simd, &mut Noise::new(seed, &[models.keys[feature]]));
+            let drawn = |(position, y): Entry| Drawn { sample: layout.samples()[position], count: y as i64 };
+            Ok(entries.into_iter().map(drawn).collect())
         },
     ))
 }

@@ -5,11 +5,12 @@ mod tail;
 
 use basis::{Basis, Degrees};
 
-use crate::batch::{Batch, gather, map_table, scatter};
+use crate::batch::{Batch, gather, map_table, mean, scatter};
 use crate::error::require;
 use crate::fit::Fitter;
 use crate::lanes::*;
-use crate::monte_carlo::{self, Budget, Outcome, Statistic};
+use crate::monte_carlo::{self, Statistic};
+pub use crate::monte_carlo::{Budget, Outcome};
 use crate::sampler::Models;
 use crate::{Counts, Job, Layout, Result};
 
@@ -49,7 +50,8 @@ pub fn bootstrap(
     models: Models,
     order: usize,
     observed: &[f64],
-    (budget, seed): (Budget, u64),
+    budget: Budget,
+    seed: u64,
     job: &Job,
 ) -> Result<Vec<Outcome>> {
     require_order(order)?;
@@ -101,10 +103,10 @@ impl<S: Simd> Smooth<S> {
                     Some(row) => (row.y, row.size, splat(simd, 1.)),
                     None => {
                         let node = &zeros[i - rows.len()];
-                        (splat(simd, 0.), splat(simd, node.size), node.weight)
+                        (splat(simd, 0.), node.size, node.weight)
                     }
                 };
-                self.basis.add::<J>(y, rate * size, weight, &mut sums);
+                self.basis.add::<J>(y, mean(rate, size), weight, &mut sums);
             }
         }
         sums

@@ -6,17 +6,13 @@ use rand::RngExt;
 use surface::Zinb;
 
 use crate::ascent::{Ascent, Point};
-use crate::batch::{Batch, map_table, scatter};
+use crate::batch::{Batch, map_table, mean};
 use crate::fit::likelihood::{POISSON, saturated_poisson};
 use crate::fit::{Dispersion, Fitter};
 use crate::lanes::*;
 use crate::random::stream;
 use crate::{Counts, Job, Layout, Result};
 
-/// The numbers that [`fit`] gives for each feature.
-pub const COLUMNS: [&str; 8] =
-    ["phi", "loglik", "live", "expected_zeros", "zinb_phi", "inflation", "gain", "converged"];
-const WIDTH: usize = COLUMNS.len();
 /// A gain in log-likelihood below this is within the error of the fits, and counts as none.
 const NO_GAIN: f64 = 1e-6;
 /// With no more counts above zero than this for each column of a design that is not one-way, the
@@ -25,18 +21,35 @@ const FEW_POSITIVES: f64 = 3.;
 /// Such features get this many random starts more.
 const RANDOM_STARTS: u64 = 8;
 
-/// For each feature in turn: the NB's dispersion, log-likelihood, samples with a mean above 0, and
-/// expected zeros among those; the ZINB's dispersion, inflation probability and gain in
-/// log-likelihood; and 1 if both fits converged.
-pub fn fit(counts: &Counts, layout: &Layout, job: &Job) -> Result<Vec<f64>> {
+/// The two fits of one feature.
+#[derive(Clone, Copy, Default)]
+pub struct Fit {
+    /// The NB's dispersion.
+    pub phi: f64,
+    /// The NB's.
+    pub log_likelihood: f64,
+    /// The samples whose mean under the NB is above 0.
+    pub live: f64,
+    /// The zeros that the NB expects among those.
+    pub expected_zeros: f64,
+    pub zinb_phi: f64,
+    /// The ZINB's probability of an extra zero.
+    pub inflation: f64,
+    /// The ZINB's log-likelihood less the NB's.
+    pub gain: f64,
+    /// Whether both did.
+    pub converged: bool,
+}
+
+pub fn fit(counts: &Counts, layout: &Layout, job: &Job) -> Result<Vec<Fit>> {
     dispatch!(Level::new(), simd => map_table(
         simd,
         (counts, layout),
-        WIDTH,
+        1,
         job,
         || Search::new(simd, layout),
         |search, batch, features, outputs| {
-            scatter(&search.run(simd, batch, counts, features), outputs);
+            outputs.copy_from_slice(&search.run(simd, batch, counts, features)[..features.len()]);
             job.advance(features.len());
         },
     ))
@@ -63,7 +76,7 @@ impl<'a, S: Simd> Search<'a, S> {
         batch: &Batch<'a, S>,
         counts: &Counts,
         features: &[usize],
-    ) -> [V<S>; WIDTH] {
+    ) -> [Fit; LANES] {
         let nb_converged = self.nb.fit_thoroughly(simd, batch, Dispersion::Ml);
         let nb_phi = self.nb.phi;
         let nb_height = self.nb.likelihood(simd, batch, &[nb_phi], false);
@@ -82,16 +95,20 @@ impl<'a, S: Simd> Search<'a, S> {
         let (phi, inflation) = self.zinb.natural(&best);
         let gain = best.height - nb_height;
         let inflated = gain.simd_gt(NO_GAIN) & inflation.simd_gt(1e-12);
-        [
-            nb_phi,
-            nb_height + saturated_poisson(simd, batch),
-            live,
-            expected_zeros,
-            inflated.select(phi, nb_phi),
-            keep(inflated, inflation),
-            keep(inflated, gain),
-            keep(nb_converged & best.converged, splat(simd, 1.)),
-        ]
+        let log_likelihood = nb_height + saturated_poisson(simd, batch);
+        let zinb_phi = inflated.select(phi, nb_phi);
+        let (inflation, gain) = (keep(inflated, inflation), keep(inflated, gain));
+        let converged = (nb_converged & best.converged).to_bitmask();
+        std::array::from_fn(|lane| Fit {
+            phi: nb_phi[lane],
+            log_likelihood: log_likelihood[lane],
+            live: live[lane],
+            expected_zeros: expected_zeros[lane],
+            zinb_phi: zinb_phi[lane],
+            inflation: inflation[lane],
+            gain: gain[lane],
+            converged: converged >> lane & 1 == 1,
+        })
     }
 
     /// How many samples have a mean above 0 in the NB fit, and how many zeros it expects of them.
@@ -102,10 +119,11 @@ impl<'a, S: Simd> Search<'a, S> {
         for (pattern, &rate) in self.nb.rates.iter().enumerate() {
             let (rows, nodes) = batch.pattern(pattern);
             for i in 0..rows.len() + nodes.len() {
-                let (mu, weight) = match rows.get(i) {
-                    Some(row) => (rate * row.size, splat(simd, 1.)),
-                    None => (rate * nodes[i - rows.len()].size, nodes[i - rows.len()].weight),
+                let (size, weight) = match rows.get(i) {
+                    Some(row) => (row.size, splat(simd, 1.)),
+                    None => (nodes[i - rows.len()].size, nodes[i - rows.len()].weight),
                 };
+                let mu = mean(rate, size);
                 let weight = keep(mu.simd_gt(0.), weight);
                 live += weight;
                 expected = weight.mul_add(exp(-r * ln_1p(phi * mu)), expected);

@@ -5,7 +5,7 @@
 //! straight in them. The counts above zero are NB counts, summed by the kernel.
 
 use crate::ascent::{PatternTerms, Point, Surface, Terms};
-use crate::batch::{Batch, Row};
+use crate::batch::{Batch, Row, Zeros, mean};
 use crate::fit::likelihood::Likelihood;
 use crate::fit::sums::DispersionSums;
 use crate::lanes::*;
@@ -13,17 +13,10 @@ use crate::lanes::*;
 /// Stands in for `t = 0`, so that a zero which the NB all but rules out has a finite score.
 pub const NO_INFLATION: f64 = 1e-18;
 
-/// This many zeros at this size factor.
-#[derive(Clone, Copy)]
-struct Zero<S: Simd> {
-    weight: V<S>,
-    size: V<S>,
-}
-
 /// A batch with its zeros set apart, so that each count pays for one kind of term only.
 pub struct Zinb<S: Simd> {
     positives: Vec<Row<S>>,
-    zeros: Vec<Zero<S>>,
+    zeros: Vec<Zeros<S>>,
     /// Where each pattern starts in the positives and in the zeros.
     starts: Vec<(usize, usize)>,
     totals: Vec<V<S>>,
@@ -64,14 +57,12 @@ impl<S: Simd> Zinb<S> {
                 }
                 for lane in lanes_of(row.y.simd_eq(0.) & row.size.simd_gt(0.)) {
                     let own =
-                        next(&mut self.zeros, &mut zeros[lane], Zero { weight: none, size: none });
+                        next(&mut self.zeros, &mut zeros[lane], Zeros { weight: none, size: none });
                     (own.weight[lane], own.size[lane]) = (1., row.size[lane]);
                 }
                 n_positives += row.y.min(1.);
             }
-            for node in nodes {
-                self.zeros.push(Zero { weight: node.weight, size: splat(simd, node.size) });
-            }
+            self.zeros.extend(nodes);
             self.starts.push((self.positives.len(), self.zeros.len()));
             reads += total;
         }
@@ -114,7 +105,7 @@ impl<S: Simd> Zinb<S> {
             let (mut score, mut cross) = (sums.score, [sums.cross, splat(simd, 0.)]);
             let (mut weight, mut lost) = (phi.mul_add(sums.cross, sums.weight), splat(simd, 0.));
             for zero in &self.zeros[self.starts[pattern].1..self.starts[pattern + 1].1] {
-                let mu = rate * zero.size;
+                let mu = mean(rate, zero.size);
                 let damping = 1. / phi.mul_add(mu, 1.);
                 let w = mu * damping;
                 let bend = r * ln_less_linear(damping, -phi * w);

@@ -1,8 +1,8 @@
 //! The vector functions against their plain forms.
 
-use countfit_core::lanes::*;
-use countfit_core::sampler::variates::poisson_quantile;
-use countfit_core::special::Shape;
+use crate::lanes::*;
+use crate::sampler::variates::poisson_quantile;
+use crate::special::Shape;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use statrs::distribution::{ContinuousCDF, DiscreteCDF, Normal, Poisson};

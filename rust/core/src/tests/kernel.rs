@@ -1,11 +1,11 @@
 //! Whatever the representation of a batch or the instruction set, the fit is the same.
 
-use countfit_core::batch::Batch;
-use countfit_core::fit::{Dispersion, Fitter};
-use countfit_core::lanes::*;
-use countfit_core::monte_carlo::Budget;
-use countfit_core::sampler::{Models, draw_table};
-use countfit_core::{Counts, Error, Job, Layout, smooth};
+use crate::batch::Batch;
+use crate::fit::{Dispersion, Fitter};
+use crate::lanes::*;
+use crate::monte_carlo::Budget;
+use crate::sampler::{Models, draw_table};
+use crate::{Counts, Error, Job, Layout, smooth};
 
 const SAMPLES: usize = 600;
 const KEYS: [u64; LANES] = [0, 1, 2, 3, 4, 5, 6, 7];
@@ -26,7 +26,7 @@ fn table(layout: &Layout) -> Vec<i64> {
     for (feature, entries) in
         draw_table(layout, models, 1, &Job::default()).unwrap().iter().enumerate()
     {
-        entries.iter().for_each(|&(sample, y)| table[feature * SAMPLES + sample] = y as i64);
+        entries.iter().for_each(|drawn| table[feature * SAMPLES + drawn.sample] = drawn.count);
     }
     table
 }
@@ -64,12 +64,27 @@ fn the_baseline_instruction_set_gives_the_same_fit() {
 }
 
 #[test]
+fn each_lane_is_fitted_at_its_own_size_factors() {
+    let (layout, shared) = (layout(), fit(Level::new(), false, true));
+    let (table, scales) = (table(&layout), KEYS.map(|key| 3f64.powi(key as i32 - 4)));
+    let found: Vec<f64> = dispatch!(Level::new(), simd => {
+        let (mut batch, mut fitter) = (Batch::new(simd, &layout), Fitter::new(simd, &layout));
+        batch.load(&Counts::dense(&table, SAMPLES).unwrap(), &KEYS.map(|key| key as usize), false);
+        let scales = V::load_array_ref(simd, &scales);
+        batch.fill(|rows| rows.iter_mut().for_each(|row| row.size *= scales));
+        fitter.fit_thoroughly(simd, &batch, Dispersion::Apl);
+        fitter.rates.iter().flat_map(|&rate| (rate * scales).to_array()).collect()
+    });
+    assert_close(&found, &shared[2 * LANES..], 1e-9);
+}
+
+#[test]
 fn a_cancelled_job_stops() {
     let (job, budget) = (Job::default(), Budget { resamples: u64::MAX, enough: None });
     let models = Models { rates: &[1.; 4], phi: &[1.], keys: &[0] };
     let outcome = std::thread::scope(|scope| {
         scope.spawn(|| job.cancel());
-        smooth::bootstrap(&layout(), models, 4, &[1.], (budget, 0), &job)
+        smooth::bootstrap(&layout(), models, 4, &[1.], budget, 0, &job)
     });
     assert!(matches!(outcome, Err(Error::Cancelled)));
 }
