@@ -89,6 +89,22 @@ def test_intervals(save, header, between, first_id, prefix):
     assert (values(table), table.feature_ids[0]) == (COUNTS, first_id.replace("chr", prefix))
 
 
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda peaks: peaks.iloc[:, ::-1],
+        lambda peaks: peaks.astype({"start": float, "end": float}),
+        lambda peaks: peaks.assign(start=peaks["start"].map("{:,}".format)),
+        lambda peaks: peaks.assign(start=peaks["start"].map("{:.3E}".format)),
+        lambda peaks: pd.concat([peaks, peaks.sum().to_frame().T.assign(chr="Total")]),
+    ],
+)
+def test_intervals_from_a_spreadsheet(save, respell):
+    peaks = respell(pd.read_csv(FILES / "peaks.tsv", sep="\t"))
+    table = cf.read_counts(save(peaks.to_csv(index=False)))
+    assert (table.counts.sum(), table.feature_ids[0]) == (243, "chr1:1000-1500")
+
+
 @pytest.mark.parametrize("index_col", [None, 0])
 @pytest.mark.parametrize(("name", "header"), [("peaks.tsv", 0), ("peaks_no_header.bed", None)])
 def test_intervals_in_a_frame(name, header, index_col):

@@ -24,7 +24,7 @@ def is_sparse(matrix: object) -> TypeGuard[sparray]:
     return hasattr(matrix, "tocsr")
 
 
-def dense(matrix: Matrix) -> np.ndarray:
+def dense(matrix: Matrix) -> Matrix:
     """A sparse matrix as an array, and an array as it is."""
     return matrix.toarray() if is_sparse(matrix) else matrix
 

@@ -29,10 +29,11 @@ is_id = _named(f"{_SAMPLE}{_ID}?|{_FEATURE}+{_ID}?(version)?|{_ID}|idref|index|u
 is_feature_heading = _named(f"{_FEATURE}+{_ID}?(version)?")
 is_total = _named(_TOTAL)
 is_count = _named("(raw|read)?counts?|reads")
-is_position = _named(
-    "(gene|tx|transcript|chrom)?(chr|chrom|chromosome|seqnames?|contig|start|end|stop|strand)"
-    "(name|pos|position)?(bp)?"
-)
+_CHROMOSOME = "chr|chrom|chromosome|seqnames?|contig"
+_PLACE = "(gene|tx|transcript|chrom|peak|bin)?({})(name|pos|position)?(bp)?"
+is_chromosome_heading = _named(_PLACE.format(_CHROMOSOME))
+is_start, is_end = _named(_PLACE.format("start")), _named(_PLACE.format("end|stop"))
+is_position = _named(_PLACE.format(f"{_CHROMOSOME}|start|end|stop|strand"))
 _is_description = _named(
     f"{_FEATURE}*(eff|effective|exon|exonic|merged|union|coding|cds|seq|sequence|mean)*"
     "(length|len|width|size)s?(bp|kb|nt)?"
@@ -50,7 +51,9 @@ is_covariate = _named(
 )
 is_leftover = _named("(un(assigned|classified|identified|known)|others?|remainder).*")
 is_chromosome = _named(r"(chr|chromosome|scaffold|contig).+|[xy]|mt?|[ivx]+|[23][lr]|n[ctw]\d+")
-_LINEAGE = re.compile(r"(^|[;|.] ?)([dkpcofgs]|sk|D_\d+)__|^(Bacteria|Archaea|Eukaryota|Root)[;|]")
+_LINEAGE = re.compile(
+    r"(?i)(^|[;|.] ?)([dkpcofgs]|sk|d_\d+)__[^\d]|^(bacteria|archaea|eukaryota|root)[;|]|;.*;"
+)
 _HASH = re.compile(r"X?[0-9a-f]{32}([0-9a-f]{8})?")
 _AMPLICON = re.compile(r"(?i)[ACGTN]{50,}|(z?otu|asv)[\W_]?\d+")
 _ENSEMBL = re.compile(r"ENS[A-Z]*[GT]\d{11}(\.\d+)?")

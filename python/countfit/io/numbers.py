@@ -13,11 +13,11 @@ MISSING = frozenset(("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan",
 # Spreadsheets print a dash for zero, so it does not make a column text.
 BLANK = MISSING | {"-", "–", "."}
 _SPELLING = {
-    decimal: re.compile(
+    decimal[0]: re.compile(
         rf"[+\-−]?(?=[{decimal}]?\d)(\d*|[1-9]\d{{0,2}}([{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}})"
         rf"([{decimal}]\d*)?([eE][+-]?\d+)?"
     )
-    for decimal, group in (".,", ",.")
+    for decimal, group in ((".．", ","), (",", "."))
 }
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # One decimal in ten ends in a zero that is not printed. So this many values with exactly three
@@ -87,4 +87,5 @@ def parse(
 def _value(cell: str, decimal: str) -> float:
     if not _SPELLING[decimal].fullmatch(cell):
         return np.nan
-    return float(re.sub(rf"[^\deE+\-{decimal}]", "", cell.replace("−", "-")).replace(",", "."))
+    plain = cell.replace("−", "-").replace("．", ".")
+    return float(re.sub(rf"[^\deE+\-{decimal}]", "", plain).replace(",", "."))

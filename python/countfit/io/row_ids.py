@@ -9,8 +9,7 @@ import pandas as pd
 from countfit._base import ids
 from countfit._base.errors import InputError
 
-from . import names
-from .numbers import share_of_numbers
+from . import names, numbers
 from .options import ReadingOptions
 from .sheets import Sheet
 
@@ -80,7 +79,7 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
     """The position of the column that names the rows."""
     header = frame.columns
     textual = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"]
-    words = [j for j in textual if share_of_numbers(frame.iloc[:, j]) < 0.5]
+    words = [j for j in textual if numbers.share_of_numbers(frame.iloc[:, j]) < 0.5]
     named = [j for j, name in enumerate(header) if names.is_id(name) or (not name and j in words)]
     # An id goes before a symbol, and either before other text.
     named.sort(key=lambda j: bool(re.search("(?i)symbol|name", header[j])))
@@ -122,46 +121,64 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
 
 
 def are_intervals(columns: pd.DataFrame) -> bool:
-    """Whether these columns are a chromosome, a start and an end, whatever they are called."""
-    if columns.shape[1] != 3:
-        return False
-    chromosome = ids.as_text(columns.iloc[:200, 0])
-    start, end = (pd.to_numeric(columns.iloc[:200, j], errors="coerce") for j in (1, 2))
-    if not (end >= start).all():
-        return False
-    named = [names.is_position(str(name)) for name in columns]
-    if named[1] and named[2]:
-        return True
+    """Whether these three columns are a chromosome, a start and an end, by their values."""
+    columns = columns.iloc[:200]
+    chromosomes = ids.as_text(columns.iloc[:, 0])
     # Counts by chromosome have one row for each, and counts by anything else are in no order.
-    in_order = start.groupby(chromosome.to_numpy()).is_monotonic_increasing.all()
-    return chromosome.has_duplicates and (
-        all(map(names.is_chromosome, chromosome))
-        or (in_order and (end > start).all() and 2 * chromosome.nunique() <= len(chromosome))
-    )
+    if chromosomes.is_unique:
+        return False
+    start, end = _coordinates(columns.iloc[:, 1:]).T
+    if np.any(end < start) or np.isnan(end - start).mean() > 0.5:
+        return False
+    if np.mean([names.is_chromosome(name) for name in chromosomes]) > 0.5:
+        return True
+    in_order = pd.Series(start).groupby(chromosomes.to_numpy()).is_monotonic_increasing.all()
+    return bool(in_order and np.all(end > start) and 2 * chromosomes.nunique() <= len(columns))
+
+
+def _coordinates(columns: pd.DataFrame) -> np.ndarray:
+    """Whole numbers however they are spelled, and NaN for the rest."""
+    if all(dtype.kind in "iuf" for dtype in columns.dtypes):
+        return columns.to_numpy(dtype=float, na_value=np.nan)
+    cells = columns.to_numpy(dtype=object)
+    # 1.000 is a thousand, for no position has decimals.
+    grouped = ids.as_text(cells[:200].ravel()).str.fullmatch(r"\d{1,3}(\.\d{3})+").any()
+    return numbers.parse(cells, "," if grouped else ".", None, [])[0]
+
+
+def _interval_columns(frame: pd.DataFrame) -> list[int] | None:
+    """Where the chromosome, the start and the end are: by their names, or else in front."""
+    named = [
+        [j for j, name in enumerate(frame.columns) if is_it(name)]
+        for is_it in (names.is_chromosome_heading, names.is_start, names.is_end)
+    ]
+    if all(named):
+        return [found[0] for found in named]
+    first = int(_starts_with_row_numbers(frame))
+    front = list(range(first, first + 3))
+    return front if frame.shape[1] > first + 3 and are_intervals(frame.iloc[:, front]) else None
 
 
 def _with_interval_ids(frame: pd.DataFrame) -> pd.DataFrame | None:
     """Peaks or bins that have no names of their own, with ids such as chr1:1000-1500."""
-    first = int(_starts_with_row_numbers(frame))
-    place = frame.iloc[:, first : first + 3]
-    if not are_intervals(place) or (
-        not names.is_position(place.columns[0])
-        and not names.is_chromosome(str(place.iat[0, 0]))
-        and place.iloc[:, 0].is_unique
-    ):
+    if (place := _interval_columns(frame)) is None:
         return None
-    frame = without_columns(frame, range(first))
-    own = [
-        name if names.is_position(name) else usual
-        for name, usual in zip(place.columns, _INTERVAL, strict=True)
+    frame = frame.copy(deep=False)
+    header = list(frame.columns)
+    for j, usual in zip(place, _INTERVAL, strict=True):
+        header[j] = header[j] if names.is_position(header[j]) else usual
+    frame.columns = pd.Index(header, dtype=object)
+    numbered = _starts_with_row_numbers(frame)
+    for j, (name, column) in enumerate(frame.items()):
+        is_text = column.dtype.kind in "OU" and numbers.share_of_numbers(column) < 0.5
+        could_name = names.is_id(name) or (is_text and not names.is_position(name))
+        if (j > 0 or not numbered) and could_name and column.is_unique:
+            return frame
+    chromosomes = ids.as_text(frame.iloc[:, place[0]])
+    labels = [
+        name if names.is_total(name) else f"{name}:{start:.0f}-{end:.0f}"
+        for name, (start, end) in zip(
+            chromosomes, _coordinates(frame.iloc[:, place[1:]]).tolist(), strict=True
+        )
     ]
-    frame.columns = pd.Index([*own, *frame.columns[3:]], dtype=object)
-    if not any(
-        column.dtype.kind == "O"
-        and (names.is_id(name) or not share_of_numbers(column) >= 0.5)
-        and column.is_unique
-        for name, column in frame.iloc[:, 3:].items()
-    ):
-        parts = (ids.as_text(place.iloc[:, j]) for j in range(3))
-        frame.index = ids.as_text(map("{}:{}-{}".format, *parts)).rename("peak")
-    return frame
+    return without_columns(frame, range(numbered)).set_axis(ids.as_text(labels).rename("peak"))

@@ -27,6 +27,7 @@ SheetLike: TypeAlias = "pd.DataFrame | pd.Series | Mapping[str, Sequence[object]
 _INSDC = frozenset(
     ("not applicable", "missing", "not collected", "not provided", "restricted access")
 )
+_SPREADSHEET_ERROR = r"#(N/A|[A-Z/0]+[!?])"
 # Matching spellings is slow, and this many ids are enough to choose a column.
 _MOST_RESPELLED = 2000
 
@@ -199,7 +200,7 @@ def _read(
         directives = cells.isin(("#q2:types", "#q2:missing")).any(axis=1)
         types, schemes = (_directive(cells, name) for name in ("#q2:types", "#q2:missing"))
         # A row can be commented out, but "#3" is an id and "#DIV/0!" a spreadsheet's error.
-        comments = cells.iloc[:, 0].str.match(r"#(?!\d|N/A$|[A-Z/0]+[!?]$)")
+        comments = cells.iloc[:, 0].str.match(rf"(?!{_SPREADSHEET_ERROR}$)#(?!\d)")
         cells = cells[~(directives | comments)].reset_index(drop=True)
         if cells.empty:
             raise InputError(text.NO_TABLE)
@@ -233,9 +234,10 @@ def _missing(column: pd.Series, scheme: str, is_text: bool) -> pd.Series:
     if scheme:
         return (column == "") | (archived & (scheme == "insdc:missing"))
     missing = column.isin(numbers.MISSING)
-    rest = column[~(missing | archived)]
+    unusual = archived | column.str.fullmatch(_SPREADSHEET_ERROR)
+    rest = column[~(missing | unusual)]
     among_numbers = not is_text and len(rest) > 0 and all(map(numbers.is_number, set(rest)))
-    return missing | (archived & among_numbers)
+    return missing | (unusual & among_numbers)
 
 
 def _numbers(

@@ -98,7 +98,7 @@ class Delimited:
         return frame
 
     def _parsed(self, numeric: list[bool], digits: str) -> pd.DataFrame:
-        """NumPy is the faster on integers, and exact on 1.300000000000000000e+03."""
+        """pandas is twice as fast on decimals; NumPy on integers, and exact on 1.3000000e+03."""
         if self.delimiter and "." in digits and "e+" not in digits.lower():
             return pd.read_csv(
                 io.BytesIO("\n".join(self.lines).encode()),
@@ -125,7 +125,8 @@ def split(text: str, *, counts: bool) -> Delimited:
     """Find the table in ``text``, taking its first row as the header. ``counts`` have numbers."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = [line for line in text.split("\n") if line.lstrip(' \t,;|"\xa0\x1a')]
+    text = text.replace("\xa0", " ")  # as copied from a web page
+    lines = [line for line in text.split("\n") if line.lstrip(' \t,;|"\x1a')]
     if lines and re.fullmatch(r'"?sep=.[\W]*', lines[0]):  # for Excel
         del lines[0]
     if not (sample := _sample(lines)):
@@ -247,7 +248,10 @@ def _is_title(row: list[str], following: list[str], width: int, numeric: bool) -
     if len(filled) * 2 < width or len(row) < width - 1 or row[0].startswith(("!", "##", "```")):
         return True
     corner = following[0] if following else ""
-    header_follows = not corner or names.is_id(corner) or (numeric and not _has_numbers(following))
+    only_corner_empty = not corner and not (_has_numbers(following) and "" in following[1:])
+    header_follows = (
+        only_corner_empty or names.is_id(corner) or (numeric and not _has_numbers(following))
+    )
     if row[0].startswith("#"):
         header_follows &= not corner.startswith("#q2:")
         return len(row) < width or (header_follows and not names.is_id(row[0]))

@@ -21,8 +21,8 @@ from . import mothur
 
 # The column of counts, and one that comes with it, from RSEM, salmon, kallisto and Bracken.
 _ESTIMATES = {
-    "expected_count": "TPM",
-    "NumReads": "TPM",
+    "expected_count": "tpm",
+    "numreads": "tpm",
     "est_counts": "tpm",
     "new_est_reads": "fraction_total_reads",
 }
@@ -56,9 +56,10 @@ def from_text(content: str, path: Path, sheet: Sheet | None, options: ReadingOpt
         else table.frame(lambda name: name == options.id_column or names.is_annotation(name))
     )
     header = list(frame.columns)
+    spelled = {name.lower(): name for name in header}
     for column, companion in _ESTIMATES.items():
-        if column in header and companion in header:
-            frame, estimated = _one_sample(frame, column), True
+        if column in spelled and companion in spelled:
+            frame, estimated = _one_sample(frame, spelled[column]), True
     for strands in (STRANDS, _GDC_STRANDS):
         if set(strands) <= set(header):
             frame = _one_sample(frame, _strand(frame, strands, options))
@@ -125,7 +126,8 @@ def _name_columns(table: text.Delimited, sheet: Sheet | None, options: ReadingOp
 def _bed_columns(table: text.Delimited) -> list[str]:
     """The names of the leading columns, if the table is BED without a header."""
     first = table.header
-    if len(first) < 4 or not first[1].isdigit():
+    # A header names the start and the end. One bad cell does not make a row a header.
+    if len(first) < 4 or not any(map(numbers.is_number, first[1:3])):
         return []
     rows = pd.DataFrame([first[:6], *(table.cells(line)[:6] for line in table.lines[:200])])
     if not are_intervals(rows.iloc[:, :3]):
