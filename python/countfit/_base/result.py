@@ -48,13 +48,14 @@ class Output(Protocol):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result:
-    """The base of all results.
+    """The base of all results. Their fields cannot be reassigned.
 
     A result is plain data, so that one routine saves and loads every kind: its fields hold only
     None, numbers, text, lists, tuples, dicts, arrays, DataFrames and other results.
     """
 
     settings: dict[str, Any]
+    """How it was made. ``settings["seed"]`` repeats the run, and ``"notices"`` has the log."""
 
     _output: ClassVar[Output]
 
@@ -66,21 +67,56 @@ class Result:
         return Views()
 
     def save(self, folder: FilePath) -> Path:
-        """Writes the tables, ``summary.json`` and all that `countfit.load` needs to `folder`.
+        """Writes the tables, ``summary.json`` and all that `countfit.load` needs.
 
-        The files appear together or not at all. They replace an earlier result there, and no
-        other file.
+        The files replace an earlier result in the folder, and no other file. If saving fails or
+        is stopped, the folder holds one of the two results.
+
+        Parameters
+        ----------
+        folder
+            It is made if need be.
+
+        Returns
+        -------
+        pathlib.Path
+            The folder.
+
+        Examples
+        --------
+        >>> result = cf.fit(cf.simulate(50, 8, rng=0), "~ condition")
+        >>> sorted(path.name for path in result.save("fitted").iterdir())
+        ['coefficients.tsv', 'feature_results.tsv', 'result.zip', 'summary.json']
         """
         return self._output.save(self, folder)
 
     def to_html(self, path: FilePath | None = None) -> str:
-        """The result as one web page that works offline, which is written to `path` if given."""
+        """The result as one web page that works offline.
+
+        Parameters
+        ----------
+        path
+            A file to write it to.
+
+        Returns
+        -------
+        str
+            The page.
+        """
         return self._output.page(self, path)
 
     def to_anndata(self, adata: AnnData, key: str = "countfit") -> None:
-        """Adds the columns ``<key>_pvalue`` and so on to ``adata.var``, joined by id.
+        """Adds the result to an AnnData, joined by id.
 
-        The table's figures go to ``adata.uns[key]``, and those of a check's samples to ``.obs``.
+        The features' columns go to ``adata.var`` as ``<key>_pvalue`` and so on, the table's figures
+        to ``adata.uns[key]``, and those of a check's samples to ``adata.obs``.
+
+        Parameters
+        ----------
+        adata
+            It is changed in place.
+        key
+            An earlier result with this key is replaced. Nothing else is.
         """
         self._output.annotate(adata, self, key)
 

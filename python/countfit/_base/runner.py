@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from distributed import Client
+    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -33,7 +37,7 @@ class Runner:
     """Where work runs. No result may depend on any of these fields."""
 
     threads: int | None = None
-    executor: Any = None
+    executor: Executor | Client | None = None
     progress: bool | None = None
 
     @property
@@ -54,7 +58,7 @@ class Runner:
     def map(
         self,
         task: Callable[..., T],
-        pieces: Iterable[tuple[int, tuple[Any, ...]]],
+        pieces: Iterable[tuple[int, tuple[object, ...]]],
         *,
         total: int,
         label: str,
@@ -66,7 +70,7 @@ class Runner:
         """
         with self._bar(total, label) as bar:
             if self.executor is not None:
-                return self._map_on_executor(task, pieces, bar)
+                return self._map_on(self.executor, task, pieces, bar)
             results, done = [], 0
             work = Work(self.threads or 0, None if bar is None else bar.update)
             for units, arguments in pieces:
@@ -76,12 +80,14 @@ class Runner:
                     bar.update(done - bar.n)
             return results
 
-    def _map_on_executor(
-        self, task: Callable[..., T], pieces: Iterable[tuple[int, tuple[Any, ...]]], bar: Any
+    def _map_on(
+        self,
+        given: Executor | Client,
+        task: Callable[..., T],
+        pieces: Iterable[tuple[int, tuple[object, ...]]],
+        bar: tqdm | None,
     ) -> list[T]:
-        executor = self.executor
-        if hasattr(executor, "get_executor"):  # a Dask client
-            executor = executor.get_executor(pure=False)
+        executor = given.get_executor(pure=False) if hasattr(given, "get_executor") else given
         futures: list[Future[T]] = []
         pending: dict[Future[T], int] = {}
 
@@ -105,7 +111,7 @@ class Runner:
         return [future.result() for future in futures]
 
     @contextmanager
-    def _bar(self, total: int, label: str) -> Iterator[Any]:
+    def _bar(self, total: int, label: str) -> Iterator[tqdm | None]:
         if not (_is_watched() if self.progress is None else self.progress):
             yield None
             return

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.result import Result
 from countfit._fit_tests.dispersion.results import ComparisonFrame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 T = TypeVar("T")
+ResultLike: TypeAlias = Result | pd.DataFrame
+"""What an analysis returns."""
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -38,7 +42,7 @@ def axes(ax: Axes | None, xlabel: str = "", ylabel: str = "") -> Axes:
     return ax
 
 
-def label(value: Any, most: int = 40) -> str:
+def label(value: object, most: int = 40) -> str:
     """A user's text on one short line."""
     return "".join(c if c.isprintable() else " " for c in ids.shorten(str(value), most))
 
@@ -72,7 +76,7 @@ def rows(ax: Axes, names: Iterable[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def percent(axis: Any) -> None:
+def percent(axis: Axis) -> None:
     axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
 
 
@@ -108,7 +112,7 @@ def thinned(count: int, most: int) -> np.ndarray:
     return np.unique([*end, *(count - 1 - end), *np.linspace(0, count - 1, most // 3).astype(int)])
 
 
-def part(result: Any, kind: type[T], *path: str, needs: str) -> T:
+def part(result: object, kind: type[T], *path: str, needs: str) -> T:
     """`result` if it is of this kind, or else what its attributes `path` lead to."""
     found = result.result if isinstance(result, ComparisonFrame) else result
     for name in path:
@@ -120,7 +124,7 @@ def part(result: Any, kind: type[T], *path: str, needs: str) -> T:
     return found
 
 
-def frame(result: Any, name: str, column: str, *, needs: str) -> pd.DataFrame:
+def frame(result: object, name: str, column: str, *, needs: str) -> pd.DataFrame:
     """The frame with `column` that `result` is, or has as its attribute `name`."""
     found = part(result, pd.DataFrame, name, needs=needs)
     if column not in found:

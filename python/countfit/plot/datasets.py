@@ -3,30 +3,49 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from countfit._base.result import Result
+from countfit._base.types import FilePath
 from countfit._calibration.table_test import TableTest
 from countfit._check.findings import CheckReport
 from countfit._output.saving import load
 
 from . import canvas
-from .canvas import BLACK, BLUE, GREY, ORANGE, SKY
+from .canvas import BLACK, BLUE, GREY, ORANGE, SKY, ResultLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_One: TypeAlias = ResultLike | FilePath
+Several: TypeAlias = _One | Iterable[_One] | Mapping[str, _One]
+
 _FLOOR = 1e-4
 
 
-def dispersions(results: Any, ax: Axes | None = None) -> Axes:
+def dispersions(results: Several, ax: Axes | None = None) -> Axes:
     """A box plot of each table's estimated dispersions. Those below 0.0001 are drawn there.
 
-    `results` is a list of results or of the folders that hold them, or a dict of those by name.
+    Parameters
+    ----------
+    results
+        A list of results or of the folders that hold them, or a dict of those by name.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> tables = {"cell lines": (0.01, 0.1), "patients": (0.1, 1)}
+    >>> fits = {name: cf.fit(cf.simulate(dispersion=phi, rng=0)) for name, phi in tables.items()}
+    >>> ax = cf.plot.dispersions(fits)
     """
     named = _named(results)
     values = []
@@ -46,10 +65,27 @@ def dispersions(results: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def fractions(results: Any, ax: Axes | None = None) -> Axes:
+def fractions(results: Several, ax: Axes | None = None) -> Axes:
     """Bars of each table's poorly fit and zero-inflated fractions, with their 95% intervals.
 
-    `results` is as for `dispersions`. A check gives both bars, and a single test its own.
+    Parameters
+    ----------
+    results
+        A list of results or of the folders that hold them, or a dict of those by name.
+        A check gives both bars, and a single test its own.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> result = cf.smooth_test(data, "~ condition", n_resamples=99, rng=0)
+    >>> zeros = cf.zero_inflation_test(data, "~ condition", n_resamples=99, rng=0)
+    >>> ax = cf.plot.fractions({"any misfit": result, "extra zeros": zeros})
     """
     named, found = _named(results), []
     for row, (_, result) in enumerate(named):
@@ -80,13 +116,13 @@ def _n_judged(test: TableTest) -> int:
     return max(test.features["status"].isin(["ok", "no_zeros"]).sum(), 1)
 
 
-def _named(results: Any) -> list[tuple[str, Any]]:
+def _named(results: Several) -> list[tuple[str, ResultLike]]:
     """Results by name: the key, the folder's name, or else a number."""
     if isinstance(results, Result | str | os.PathLike):
         results = [results]
     keyed = isinstance(results, Mapping)
     named = []
-    for name, result in results.items() if keyed else enumerate(results, 1):
+    for name, result in results.items() if isinstance(results, Mapping) else enumerate(results, 1):
         if isinstance(result, str | os.PathLike):
             name, result = name if keyed else Path(result).resolve().name, load(result)
         named.append((canvas.label(name), result))

@@ -12,7 +12,7 @@ from countfit._base.errors import InputError
 from countfit._check.findings import MockComparison
 
 from . import canvas
-from .canvas import BLACK, BLUE, GREY, ORANGE, PINK, RED, REFERENCE, SKY
+from .canvas import BLACK, BLUE, GREY, ORANGE, PINK, RED, REFERENCE, SKY, ResultLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,8 +29,27 @@ _NAMED_SAMPLES = 6
 _FEWEST_IN_BIN = 10
 
 
-def mock(result: Any, ax: Axes | None = None, *, level: float = 0.01) -> Axes:
-    """Each test's share of false positives at `level` (0.01 or 0.1), with two standard errors."""
+def mock(result: ResultLike, ax: Axes | None = None, *, level: float = 0.01) -> Axes:
+    """Each test's share of false positives, with two standard errors.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.check` or `countfit.mock_comparison`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    level
+        The p-value below which a feature counts as a positive: 0.01 or 0.1.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> ax = cf.plot.mock(cf.mock_comparison(data, "~ condition", n_shuffles=5, rng=0))
+    """
     rates = canvas.part(result, MockComparison, "mock", needs="mock comparisons").rates
     if (column := f"below_{level}") not in rates:
         raise InputError(f"level must be 0.01 or 0.1, not {level!r}.")
@@ -54,8 +73,25 @@ def mock(result: Any, ax: Axes | None = None, *, level: float = 0.01) -> Axes:
     return ax
 
 
-def samples(result: Any, ax: Axes | None = None) -> Axes:
-    """Each sample's share of extreme counts against its library size. Flagged ones are named."""
+def samples(result: ResultLike, ax: Axes | None = None) -> Axes:
+    """Each sample's share of extreme counts against its library size. Flagged ones are named.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.check` or `countfit.sample_fit`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> ax = cf.plot.samples(cf.sample_fit(data, "~ condition", rng=0))
+    """
     found = canvas.frame(result, "samples", "extreme_share", needs="the result of sample_fit")
     found = found.dropna(subset="extreme_share")
     ax = canvas.axes(ax, "Library size", "Features with an extreme count")
@@ -87,8 +123,28 @@ def samples(result: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def profile(result: Any, ax: Axes | None = None, *, against: str = "abundance") -> Axes:
-    """The share of features with p < 0.05, in bins of ``abundance`` or of ``zeros``."""
+def profile(result: ResultLike, ax: Axes | None = None, *, against: str = "abundance") -> Axes:
+    """Where the misfit lies: the share of features with p < 0.05, in bins.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.check`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    against
+        Bin the features by ``abundance``, or by their share of ``zeros``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> report = cf.check(data, "~ condition", n_shuffles=3, dispersion_models=False, rng=0)
+    >>> ax = cf.plot.profile(report)
+    """
     bins = profile_bins(result, against)
     ax = canvas.axes(ax, _AGAINST[against], "Features with p < 0.05")
     if bins.empty:
@@ -110,7 +166,7 @@ def profile(result: Any, ax: Axes | None = None, *, against: str = "abundance") 
     return ax
 
 
-def profile_bins(result: Any, against: str) -> pd.DataFrame:
+def profile_bins(result: ResultLike, against: str) -> pd.DataFrame:
     """The bins that have enough features to mean something."""
     if against not in _AGAINST:
         raise InputError(f"against must be 'abundance' or 'zeros', not {against!r}.")
@@ -118,8 +174,26 @@ def profile_bins(result: Any, against: str) -> pd.DataFrame:
     return bins[(bins["against"] == against) & (bins["n_features"] >= _FEWEST_IN_BIN)]
 
 
-def directions(result: Any, ax: Axes | None = None) -> Axes:
-    """The ways in which the poorly fit features (q < 0.1) miss."""
+def directions(result: ResultLike, ax: Axes | None = None) -> Axes:
+    """The ways in which the poorly fit features (q < 0.1) miss.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.check`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> report = cf.check(data, "~ condition", n_shuffles=3, dispersion_models=False, rng=0)
+    >>> ax = cf.plot.directions(report)
+    """
     found = canvas.frame(result, "directions", "n_features", needs="the result of check")
     ax = canvas.axes(ax, "Poorly fit features")
     bars = ax.barh(range(len(found)), found["n_features"], 0.65, color=ORANGE)
@@ -129,8 +203,25 @@ def directions(result: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def power(result: Any, ax: Axes | None = None) -> Axes:
-    """How often the smooth test would catch each departure, in one feature and in the table."""
+def power(result: ResultLike, ax: Axes | None = None) -> Axes:
+    """How often the smooth test would catch each departure, in one feature and in the table.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.check` or `countfit.power_analysis`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, rng=0)
+    >>> ax = cf.plot.power(cf.power_analysis(data, "~ condition", n_resamples=99, rng=0))
+    """
     found = canvas.frame(result, "power", "table_power", needs="the result of power_analysis")
     ax = canvas.axes(ax, "Chance of being caught")
     places = np.arange(len(found))

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
-from countfit._base.result import format_pvalue
+from countfit._base.result import Result, format_pvalue
 from countfit._check.findings import WorstFeatures
 from countfit._data.values import dense
 from countfit._fit_tests.dispersion.results import DispersionTest
 from countfit._fit_tests.envelope import Envelope
 from countfit._fit_tests.regression.analysis import RegressionTest
 from countfit._model.fitting import Fit
-from countfit.io import as_table
+from countfit.io import TableLike, as_table
 
 from . import canvas, shapes
 from .canvas import BLUE, COLOURS, MARKERS, PALE, RED, REFERENCE
@@ -27,18 +27,50 @@ if TYPE_CHECKING:
 
 
 def probability(
-    result: Any, ax: Axes | None = None, *, feature: Any = None, data: Any = None
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    feature: str | None = None,
+    data: TableLike | None = None,
 ) -> Axes:
     """The empirical probability plot: ordered Pearson residuals against their simulated medians.
 
-    For a `regression_test`, or any tested `feature` of a `dispersion_test`, it shows both p-values.
-    It also takes one of a check's worst features, or any feature of a `fit` with its `data`.
-    The default `feature` is the one that fits worst.
+    Where the model fits, about 95% of the points lie in the band.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.regression_test` or `countfit.dispersion_test`, for which the plot shows both
+        p-values; or of `countfit.check` or `countfit.fit`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    feature
+        The id of a feature. By default, the one that fits worst. A check keeps only its worst.
+    data
+        For a fit, the table that was fitted.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    References
+    ----------
+    Mi G, Di Y, Schafer DW (2015). Goodness-of-fit tests and model diagnostics for negative binomial
+    regression of RNA sequencing data. PLoS ONE 10(3): e0119254.
+
+    Examples
+    --------
+    >>> y = [12, 7, 15, 9, 11, 14, 8, 10, 13, 9, 12, 6, 11, 10, 95]
+    >>> ax = cf.plot.probability(cf.regression_test(y, rng=0))
     """
     if isinstance(result, DispersionTest):
         envelope = result.envelope(feature)
         feature = envelope.settings["feature"]
-    elif not isinstance(envelope := getattr(result, "envelope", result), Envelope):
+    elif isinstance(result, RegressionTest):
+        envelope = result.envelope
+    elif isinstance(result, Envelope):
+        envelope = result
+    else:
         feature, y, mu, phi, groups = _fitted(result, feature, data)
         envelope = shapes.simulated_envelope(y, mu, float(np.mean(phi)), groups)
     ax = canvas.axes(ax, "Median of the simulated residuals", "Ordered Pearson residual")
@@ -62,12 +94,33 @@ def probability(
 
 
 def rootogram(
-    result: Any, ax: Axes | None = None, *, feature: Any = None, data: Any = None
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    feature: str | None = None,
+    data: TableLike | None = None,
 ) -> Axes:
     """The hanging rootogram. A bar that passes the axis has more samples than the NB expects.
 
-    It takes one of a check's worst features (by default the worst), any `feature` of a `fit` with
-    its `data`, or a `regression_test`.
+    Parameters
+    ----------
+    result
+        Of `countfit.check`, `countfit.fit` or `countfit.regression_test`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    feature
+        The id of a feature. By default, the one that fits worst. A check keeps only its worst.
+    data
+        For a fit, the table that was fitted.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(50, 200, mean=40, dispersion=0.1, departure="zeros", rng=0)
+    >>> ax = cf.plot.rootogram(cf.fit(data, "~ condition"), feature="feature7", data=data)
     """
     feature, y, mu, phi, _ = _fitted(result, feature, data)
     roots = np.sqrt(shapes.frequencies(y, mu, phi))
@@ -86,7 +139,9 @@ def rootogram(
     return ax
 
 
-def _fitted(result: Any, feature: Any, data: Any) -> tuple[Any, np.ndarray, np.ndarray, Any, Any]:
+def _fitted(
+    result: Result, feature: str | None, data: TableLike | None
+) -> tuple[str | None, np.ndarray, np.ndarray, np.ndarray, list[str] | str]:
     """A feature's id, counts, means, dispersion and groups."""
     if isinstance(result, RegressionTest):
         y, mu, phi = result.observations[["count", "mu", "phi"]].to_numpy().T
@@ -107,7 +162,7 @@ def _fitted(result: Any, feature: Any, data: Any) -> tuple[Any, np.ndarray, np.n
     return worst.counts.index[row], y, mu, worst.phi.iloc[row], worst.groups or ""
 
 
-def _position(features: pd.Index, feature: Any, way_out: str) -> int:
+def _position(features: pd.Index, feature: str | None, way_out: str) -> int:
     if feature is None and len(features):
         return 0
     if str(feature) not in features:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,9 @@ _BARS = 14
 _COUNTS_TO_DRAW = 200_000
 
 
-def simulated_envelope(y: np.ndarray, mu: np.ndarray, phi: float, groups: Any) -> Envelope:
+def simulated_envelope(
+    y: np.ndarray, mu: np.ndarray, phi: float, groups: list[str] | str
+) -> Envelope:
     """The ordered Pearson residuals against those of draws from the fitted NB.
 
     The draws are not fitted again, so the envelope is a little wide and has no p-value.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from countfit._fit_tests.dispersion.results import MeanDispersion
 
 from . import canvas
-from .canvas import COLOURS, GREY
+from .canvas import COLOURS, GREY, ResultLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,8 +17,25 @@ _STYLES = ("-", "--", "-.", ":")
 _FLOOR = 1e-4
 
 
-def mean_dispersion(result: Any, ax: Axes | None = None) -> Axes:
-    """Each feature's own dispersion against its mean, the fitted trends, and what they explain."""
+def mean_dispersion(result: ResultLike, ax: Axes | None = None) -> Axes:
+    """Each feature's own dispersion against its mean, the fitted trends, and what they explain.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.mean_dispersion`, `countfit.compare_dispersions` or `countfit.check`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(500, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=0)
+    >>> ax = cf.plot.mean_dispersion(cf.mean_dispersion(data, "~ condition"))
+    """
     needs = "the result of mean_dispersion or compare_dispersions"
     found = canvas.part(result, MeanDispersion, "dispersion", "mean_dispersion", needs=needs)
     ax = canvas.axes(ax, "Mean count", "Dispersion")

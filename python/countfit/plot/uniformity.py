@@ -2,28 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from countfit._base.errors import InputError
 from countfit._base.result import format_pvalue
+from countfit._calibration.table_test import TableTest
 
 from . import canvas
-from .canvas import BLUE, COLOURS, PALE, REFERENCE
+from .canvas import BLUE, COLOURS, PALE, REFERENCE, ResultLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 _NEEDS = "the result of a test of every feature"
 _BINS = 20
 
 
-def qq(result: Any, ax: Axes | None = None, *, column: str = "pvalue", log: bool = False) -> Axes:
+def qq(
+    result: ResultLike | ArrayLike,
+    ax: Axes | None = None,
+    *,
+    column: str = "pvalue",
+    log: bool = False,
+) -> Axes:
     """The uniform QQ plot of the p-values, with a pointwise 95% band.
 
-    With `log` the axes are −log10 p, which spreads out the small ones.
+    Parameters
+    ----------
+    result
+        Of any test of every feature, or of `countfit.check`; or the p-values themselves.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    column
+        The column of the features to draw, such as ``pvalue_raw``.
+    log
+        Make the axes −log10 p, which spreads out the small p-values.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> result = cf.smooth_test(data, "~ condition", n_resamples=99, rng=0)
+    >>> ax = cf.plot.qq(result)
     """
     from scipy.special import betaincinv
 
@@ -44,8 +71,30 @@ def qq(result: Any, ax: Axes | None = None, *, column: str = "pvalue", log: bool
     return ax
 
 
-def histogram(result: Any, ax: Axes | None = None, *, column: str = "pvalue") -> Axes:
-    """The histogram of the p-values, and the height that it has if every feature fits."""
+def histogram(
+    result: ResultLike | ArrayLike, ax: Axes | None = None, *, column: str = "pvalue"
+) -> Axes:
+    """The histogram of the p-values, and the height that it has if every feature fits.
+
+    Parameters
+    ----------
+    result
+        Of any test of every feature, or of `countfit.check`; or the p-values themselves.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+    column
+        The column of the features to draw, such as ``pvalue_raw``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
+    >>> result = cf.smooth_test(data, "~ condition", n_resamples=99, rng=0)
+    >>> ax = cf.plot.histogram(result)
+    """
     pvalues = _pvalues(result, column)
     ax = canvas.axes(ax, "p-value", "Features")
     if not len(pvalues):
@@ -56,17 +105,37 @@ def histogram(result: Any, ax: Axes | None = None, *, column: str = "pvalue") ->
     return ax
 
 
-def qq_models(result: Any, ax: Any = None) -> Any:
+def qq_models(
+    result: ResultLike | Sequence[TableTest] | Mapping[str, TableTest],
+    ax: Axes | np.ndarray | None = None,
+) -> Axes | np.ndarray:
     """Uniform QQ plots of several dispersion models, side by side.
 
-    `result` is from `compare_dispersions` or `check`, or a list or dict of dispersion tests.
-    `ax` is one Axes for each model, or a single one on which to overlay them.
+    Parameters
+    ----------
+    result
+        Of `countfit.compare_dispersions` or `countfit.check`, or a list or dict of dispersion
+        tests.
+    ax
+        An Axes for each model, or a single one on which to overlay them. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes or numpy.ndarray
+        `ax`, or an array with the Axes of each model.
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=0)
+    >>> models = ["common", "nbq"]
+    >>> found = cf.compare_dispersions(data, "~ condition", models=models, n_resamples=39, rng=0)
+    >>> axes = cf.plot.qq_models(found)
     """
     if isinstance(result, list | tuple):
         result = {test.settings.get("dispersion", test.test): test for test in result}
     needs = "the result of compare_dispersions"
     tests = canvas.part(result, Mapping, "dispersion", "tests", needs=needs)  # type: ignore[type-abstract]
-    if ax is not None and np.ndim(ax) == 0:
+    if ax is not None and not isinstance(ax, Iterable):
         return _overlay(tests, ax)
     if ax is None:
         from matplotlib import pyplot
@@ -84,7 +153,7 @@ def qq_models(result: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _overlay(tests: Mapping[str, Any], ax: Axes) -> Axes:
+def _overlay(tests: Mapping[str, TableTest], ax: Axes) -> Axes:
     canvas.axes(ax, "Expected p-value", "Observed p-value").plot([0, 1], [0, 1], **REFERENCE)
     lines = {}
     for i, (model, test) in enumerate(tests.items()):
@@ -95,7 +164,7 @@ def _overlay(tests: Mapping[str, Any], ax: Axes) -> Axes:
     return ax
 
 
-def _pvalues(result: Any, column: str) -> np.ndarray:
+def _pvalues(result: ResultLike | ArrayLike, column: str) -> np.ndarray:
     if isinstance(result, np.ndarray | list) or getattr(result, "ndim", None) == 1:
         pvalues = np.asarray(result, dtype=float)
     else:

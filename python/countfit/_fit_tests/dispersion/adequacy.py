@@ -21,7 +21,7 @@ from countfit._fit_tests.envelope import (
     residual_tests,
 )
 from countfit._model.dispersion.estimate import Estimate, Estimator
-from countfit._model.dispersion.models import require_features, resolve
+from countfit._model.dispersion.models import ModelLike, require_features, resolve
 from countfit._model.dispersion.scatter import Scatter
 from countfit.io import TableLike
 
@@ -43,19 +43,47 @@ def dispersion_test(
     data: TableLike | Study,
     design: DesignLike = None,
     *,
-    dispersion: Any = "nbq",
+    dispersion: ModelLike = "nbq",
     method: str | None = None,
     n_features: int | None = 1000,
     **options: Unpack[Options],
 ) -> DispersionTest:
-    """Tests the NB with one dispersion model, feature by feature and for the whole table.
+    """Is this dispersion model adequate? Tests it feature by feature, and for the whole table.
 
-    `dispersion` is ``common``, ``nbp``, ``nbq``, ``trended``, ``genewise``, ``tagwise-common``,
-    ``tagwise-trend`` or ``deseq2``; one of their objects in `countfit.dispersion`, with settings;
-    or a `countfit.dispersion.DispersionModel` of your own. `method` is ``apl`` (the default) or
-    ``ml``. The model is fitted to a random `n_features` of the features with enough reads, or to
-    all with None, and again to each of `n_resamples` (default 199) simulated tables. See `Options`
-    for the rest.
+    The model is fitted to the table, and again to each of many tables simulated from that fit.
+
+    Parameters
+    ----------
+    data
+        The counts: a path, a `CountTable`, a DataFrame, an array, a sparse matrix or an AnnData.
+    design
+        A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
+    dispersion
+        ``common``, ``nbp``, ``nbq``, ``trended``, ``genewise``, ``tagwise-common``,
+        ``tagwise-trend`` or ``deseq2``; one of their objects in `countfit.dispersion`, with
+        settings; or a `countfit.dispersion.DispersionModel` of your own.
+    method
+        ``apl``, Cox and Reid's adjusted likelihood (the default), or ``ml``, the plain one.
+    n_features
+        How many of the features with enough reads to draw at random. None takes all.
+    **options
+        See `Options`. ``n_resamples`` is 199 by default.
+
+    Returns
+    -------
+    DispersionTest
+
+    References
+    ----------
+    Mi G, Di Y, Schafer DW (2015). Goodness-of-fit tests and model diagnostics for negative binomial
+    regression of RNA sequencing data. PLoS ONE 10(3): e0119254.
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=0)
+    >>> result = cf.dispersion_test(data, "~ condition", dispersion="common", n_resamples=39, rng=0)
+    >>> result.pvalue < 0.01
+    True
     """
     model = resolve(dispersion, method)
     return Subset.of(prepare(data, design, options), n_features).test(model)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from countfit._base.result import p_equals
 from countfit._base.types import DesignLike
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimator
-from countfit._model.dispersion.models import MODELS, resolve
+from countfit._model.dispersion.models import MODELS, ModelLike, resolve
 from countfit.io import TableLike
 
 from .adequacy import Subset
@@ -35,16 +35,48 @@ def compare_dispersions(
     data: TableLike | Study,
     design: DesignLike = None,
     *,
-    models: Iterable[Any] | Mapping[str, Any] | None = None,
+    models: Iterable[ModelLike] | Mapping[str, ModelLike] | None = None,
     method: str | None = None,
     n_features: int | None = 1000,
     **options: Unpack[Options],
 ) -> ComparisonFrame:
-    """Runs `dispersion_test` for several models (by default all eight) on the same features.
+    """Which dispersion models are adequate? Runs `dispersion_test` for each, on the same features.
 
-    `models` lists names or objects, or maps labels of your own to them. The result is a DataFrame
-    with one row per model. It also has ``answers`` in words, ``simplest_trend``, ``scatter_sd``
-    and ``scatter_sd_interval``, the full ``tests``, and ``summary()``.
+    Parameters
+    ----------
+    data
+        The counts: a path, a `CountTable`, a DataFrame, an array, a sparse matrix or an AnnData.
+    design
+        A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
+    models
+        Names or objects as for `dispersion_test`, or a dict of them by labels of your own. By
+        default, all eight.
+    method
+        ``apl``, Cox and Reid's adjusted likelihood (the default), or ``ml``, the plain one.
+    n_features
+        How many of the features with enough reads to draw at random. None takes all.
+    **options
+        See `Options`. ``n_resamples`` is 199 by default.
+
+    Returns
+    -------
+    ComparisonFrame
+        A DataFrame with a row for each model. It also has ``answers`` in words, ``simplest_trend``,
+        ``scatter_sd``, ``scatter_sd_interval``, the full ``tests`` and ``summary()``. Its
+        ``result`` is a `DispersionComparison`.
+
+    References
+    ----------
+    Mi G, Di Y, Schafer DW (2015). Goodness-of-fit tests and model diagnostics for negative binomial
+    regression of RNA sequencing data. PLoS ONE 10(3): e0119254.
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=0)
+    >>> models = ["common", "tagwise-trend"]
+    >>> found = cf.compare_dispersions(data, "~ condition", models=models, n_resamples=39, rng=0)
+    >>> found["adequate"].to_dict()
+    {'common': False, 'tagwise-trend': True}
     """
     chosen = _labelled(MODELS if models is None else models, method)
     subset = Subset.of(prepare(data, design, options), n_features)
@@ -72,12 +104,16 @@ def compare_dispersions(
     ).to_frame()
 
 
-def _labelled(models: Any, method: str | None) -> dict[str, Estimator]:
+def _labelled(
+    models: ModelLike | Iterable[ModelLike] | Mapping[str, ModelLike], method: str | None
+) -> dict[str, Estimator]:
     if isinstance(models, Mapping):
         labelled = {str(label): resolve(model, method) for label, model in models.items()}
     else:
-        several = isinstance(models, Iterable) and not isinstance(models, str)
-        resolved = [resolve(model, method) for model in (models if several else [models])]
+        several = (
+            [models] if isinstance(models, str) or not isinstance(models, Iterable) else models
+        )
+        resolved = [resolve(model, method) for model in several]
         labelled = {model.name: model for model in resolved}
         if len(labelled) < len(resolved):
             raise InputError("Two models have the same name. Pass a dict from labels to models.")
@@ -86,7 +122,7 @@ def _labelled(models: Any, method: str | None) -> dict[str, Estimator]:
     return labelled
 
 
-def _row(test: DispersionTest) -> dict[str, Any]:
+def _row(test: DispersionTest) -> dict[str, float]:
     low, high = test.fraction_misfit_interval
     return {
         "pvalue": test.pvalue,

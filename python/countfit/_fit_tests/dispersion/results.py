@@ -40,7 +40,17 @@ class DispersionTest(TableTest):
         return replace(views, bulky=("features", "groups"), plots=plots)
 
     def envelope(self, feature: str | None = None) -> Envelope:
-        """The empirical probability plot of the feature with this id (default: the worst fit)."""
+        """The empirical probability plot of one feature.
+
+        Parameters
+        ----------
+        feature
+            Its id. By default, the one that fits worst.
+
+        Returns
+        -------
+        Envelope
+        """
         tested = self.features[self.features["status"] == "ok"]
         if feature is None and len(tested):
             feature = tested.sort_values(["pvalue_raw", "statistic"], ascending=[1, 0]).index[0]

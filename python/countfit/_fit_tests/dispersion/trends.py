@@ -28,9 +28,37 @@ def mean_dispersion(
     n_features: int | None = None,
     **options: Unpack[Options],
 ) -> MeanDispersion:
-    """Each feature's mean and dispersion, the fitted trends, and the scatter about the trend.
+    """How does dispersion follow the mean? Fits the trends, and the scatter about them.
 
-    It resamples nothing. `method` and `n_features` are as in `dispersion_test`.
+    It resamples nothing.
+
+    Parameters
+    ----------
+    data
+        The counts: a path, a `CountTable`, a DataFrame, an array, a sparse matrix or an AnnData.
+    design
+        A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
+    method
+        ``apl``, Cox and Reid's adjusted likelihood (the default), or ``ml``, the plain one.
+    n_features
+        How many of the features with enough reads to draw at random. None takes all.
+    **options
+        See `Options`.
+
+    Returns
+    -------
+    MeanDispersion
+
+    References
+    ----------
+    Mi G, Di Y, Schafer DW (2015). Goodness-of-fit tests and model diagnostics for negative binomial
+    regression of RNA sequencing data. PLoS ONE 10(3): e0119254.
+
+    Examples
+    --------
+    >>> data = cf.simulate(2000, 20, mean=(50, 5000), dispersion=0.1, dispersion_sd=0.5, rng=0)
+    >>> round(cf.mean_dispersion(data, "~ condition").scatter_sd, 1)
+    0.5
     """
     subset = Subset.of(prepare(data, design, options), n_features)
     if not len(subset.positions):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -12,8 +12,11 @@ from countfit._base.result import Result
 
 from .views import summary_facts
 
+if TYPE_CHECKING:
+    from anndata import AnnData
 
-def annotate(adata: Any, result: Result, key: str) -> None:
+
+def annotate(adata: AnnData, result: Result, key: str) -> None:
     views = result._views()
     features = views.features
     if features is None or not hasattr(adata, "var_names"):

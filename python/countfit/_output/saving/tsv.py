@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ def as_tsv(frame: pd.DataFrame) -> bytes:
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
     """
 
-    def text(value: Any) -> str:
+    def text(value: object) -> str:
         cell = str(value)
         if isinstance(value, str) and _FORMULA.match(cell):
             cell = "'" + cell
