@@ -1,5 +1,4 @@
 import inspect
-import json
 import os
 import socket
 import subprocess
@@ -124,14 +123,6 @@ def test_every_option_of_read_counts_is_there():
 def test_version():
     assert run("--version").stdout == run("check", "--version").stdout
     assert run("--version").stdout == f"countfit {cf.__version__}\n"
-
-
-def test_metadata_without_a_design_gets_a_notice():
-    outcome = run("rank", *TABLE, "--out", "out")
-    assert "No --design" not in outcome.stderr
-    outcome = run("smooth", *TABLE[:3], "--out", "out")
-    assert "No --design" in outcome.stderr
-    assert "No --design" in json.loads(contents("out")["summary.json"])["settings"]["notices"][0]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,6 @@ def test_a_formula_runs_no_code(metadata, tmp_path, formula):
         ("~ log(batch - 1)", {}, "infinite.*'s0', 's1', 's2'"),
         ("~ C(dose.mg)", {}, "no residual degrees of freedom"),
         ("~ condition + x", {"x": list("ppqqppqq")}, r"'condition\[T.b\]', 'x\[T.q\]' determine"),
-        ("~ condition * x", {"x": list("pqpppqpp")}, r"confounded: 'condition\[T.b\]:x\[T.q\]'"),
         ("~ x", {"x": ["a", "b", None, *"ababa"]}, "'x' is missing for the samples 's2'"),
         ("~ C(x)", {"x": [1, 2, 1, np.nan, 1, 2, 1, 2]}, "'x' is missing for the samples 's3'"),
         ("~ x", {"x": [*"1234123", "n.d."]}, "numbers, but 'n.d.' for the samples 's7'"),
@@ -110,7 +109,7 @@ def test_refusals(metadata, formula, change, message):
 
 
 def test_notices(metadata):
-    assert "C(batch)" in build_design("~ batch", metadata).notices[0]
+    assert "C(x)" in build_design("~ x", metadata.assign(x=metadata["batch"])).notices[0]
     assert not build_design("~ C(batch) + dose.mg", metadata).notices
     constant = build_design("~ x", metadata.assign(x="same"))
     assert (list(constant.terms), len(constant.notices)) == (["Intercept"], 1)
@@ -139,11 +138,3 @@ def test_matrices(metadata):
         build_design(frame.to_numpy()[1:], metadata)
     with pytest.raises(InputError, match="not in the design: 's0'"):
         build_design(frame.iloc[1:], metadata)
-
-
-def test_with_column(metadata):
-    design = build_design("~ condition", metadata)
-    wider = design.with_column("mock", [0, 1] * 4)
-    assert (wider.terms["mock"], wider.n_patterns, wider.one_way) == ([2], 4, False)
-    with pytest.raises(InputError, match=r"confounded.*'mock'"):
-        design.with_column("mock", design.matrix[:, 1])

@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,11 @@ import pandas as pd
 from countfit import limits
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.types import DesignLike
 from countfit._data.values import dense
 
 from .columns import RANK_TOLERANCE, independent, triangle
-from .formula import evaluate
+from .formula import Evaluated, evaluate
 from .layout import distinct_rows
 
 log = logging.getLogger("countfit")
@@ -75,12 +75,10 @@ class Design:
         for name in variables.select_dtypes("category"):
             variables[name] = variables[name].cat.remove_unused_categories()
         whole = replace(whole, matrix=matrix, variables=variables, patterns=distinct_rows(matrix))
-        # A term's first column goes first, so the next level takes over from a lost reference.
-        order = np.array([j for columns in whole.terms.values() for j in reversed(columns)])
-        kept = np.sort(order[independent(matrix[:, order])])
+        kept = np.flatnonzero(~_determined(matrix, whole.terms))
         columns = tuple(whole.columns[j] for j in kept)
         require_replicates(columns, len(matrix))
-        if len(kept) == len(order):
+        if len(kept) == len(whole.columns):
             return whole
         places = {int(j): place for place, j in enumerate(kept)}
         terms = {name: [places[j] for j in js if j in places] for name, js in whole.terms.items()}
@@ -92,26 +90,6 @@ class Design:
             whole=whole,
         )
 
-    def with_column(self, name: str, values: Any) -> "Design":
-        """This design with one more column, as a term of its own."""
-        if name in self.terms or name in self.columns:
-            raise InputError(f"The design already has {name!r}. Choose another name.")
-        column = _given(values, self.variables.index)[0]
-        if column.shape[1] != 1:
-            raise InputError(f"{name!r} must be one number per sample.")
-        columns = (*self.columns, name)
-        terms = {**self.terms, name: [len(self.columns)]}
-        matrix = _checked(np.hstack([self.matrix, column]), columns, self.variables.index)
-        return replace(
-            self,
-            matrix=matrix,
-            columns=columns,
-            formula=None,
-            terms=terms,
-            patterns=distinct_rows(matrix),
-            whole=None,
-        )
-
     def __repr__(self) -> str:
         return (
             f"Design({self.formula or 'matrix'}: {len(self.matrix):,} samples, "
@@ -119,7 +97,7 @@ class Design:
         )
 
 
-def build_design(design: Any, table_metadata: pd.DataFrame) -> Design:
+def build_design(design: "DesignLike | Design", table_metadata: pd.DataFrame) -> Design:
     """The design for the samples that index ``table_metadata``.
 
     ``design`` is a formula over the metadata, or a matrix with one row per sample. The rows of
@@ -134,21 +112,33 @@ def build_design(design: Any, table_metadata: pd.DataFrame) -> Design:
         )
     formula = "~ 1" if design is None else design.strip() if isinstance(design, str) else None
     if formula is None:
-        matrix, columns = _given(design, samples)
+        matrix, columns = given_matrix(design, samples)
         terms = {name: [j] for j, name in enumerate(columns)}
-        variables, notices = pd.DataFrame(index=samples), list[str]()
-        term_variables: dict[str, tuple[str, ...]] = {}
+        parts = Evaluated(matrix, columns, terms, pd.DataFrame(index=samples), [], {})
     else:
-        matrix, columns, terms, variables, notices, term_variables = evaluate(
-            formula, table_metadata.set_axis(samples)
+        parts = evaluate(formula, table_metadata.set_axis(samples))
+    matrix, names = np.array(parts.matrix, order="C"), np.array(parts.columns, dtype=object)
+    _check_values(matrix, names, samples)
+    spare = _without_samples(parts)
+    _check_rank(matrix[:, ~spare] if spare.any() else matrix, names[~spare])
+    if spare.any():
+        parts.notices.append(
+            "Left out columns of the design that are 0 throughout, or lack a combination of "
+            f"levels: {ids.listing(names[spare])}."
         )
-    matrix = _checked(matrix, columns, samples)
-    for notice in notices:
+    for notice in parts.notices:
         log.info("%s", notice)
-    patterns = distinct_rows(matrix)
-    return Design(
-        matrix, columns, formula, terms, variables, patterns, tuple(notices), term_variables
+    built = Design(
+        matrix=matrix,
+        columns=parts.columns,
+        formula=formula,
+        terms=parts.terms,
+        variables=parts.variables,
+        patterns=distinct_rows(matrix),
+        notices=tuple(parts.notices),
+        term_variables=parts.term_variables,
     )
+    return built.with_rows(matrix, parts.variables) if spare.any() else built
 
 
 def require_replicates(columns: tuple[str, ...], n_samples: int) -> None:
@@ -161,7 +151,8 @@ def require_replicates(columns: tuple[str, ...], n_samples: int) -> None:
         )
 
 
-def _given(design: Any, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]:
+def given_matrix(design: DesignLike, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A user's matrix with a row for each sample, and the names of its columns."""
     labelled = isinstance(design, pd.DataFrame | pd.Series)
     try:
         frame = pd.DataFrame(dense(design))
@@ -182,25 +173,42 @@ def _given(design: Any, samples: pd.Index) -> tuple[np.ndarray, tuple[str, ...]]
     return matrix, tuple(ids.checked(list(names), "design column"))
 
 
-def _checked(matrix: np.ndarray, columns: tuple[str, ...], samples: pd.Index) -> np.ndarray:
-    n, p = matrix.shape
-    names = np.array(columns, dtype=object)
-    if p == 0:
-        raise InputError('The design has no columns. For an intercept alone, use "~ 1".')
-    limits.enforce(p, limits.MAX_DESIGN_COLUMNS, "design columns", "Use a simpler design.")
+def _determined(matrix: np.ndarray, terms: dict[str, list[int]]) -> np.ndarray:
+    """A mask of the columns to leave out so that the rest have full rank.
+
+    A term's first column goes first, so the next level takes over from a lost reference.
+    """
+    order = np.array([j for columns in terms.values() for j in reversed(columns)])
+    return ~np.isin(np.arange(matrix.shape[1]), order[independent(matrix[:, order])])
+
+
+def _without_samples(parts: Evaluated) -> np.ndarray:
+    """A mask of the columns that are 0, and of those that an interaction cannot fill."""
+    spare = np.count_nonzero(parts.matrix, axis=0) == 0
+    crossed = [
+        j
+        for term, columns in parts.terms.items()
+        if len(parts.term_variables.get(term, ())) > 1
+        for j in columns
+    ]
+    if crossed:
+        spare[crossed] = _determined(parts.matrix, parts.terms)[crossed]
+    return spare
+
+
+def _check_values(matrix: np.ndarray, names: np.ndarray, samples: pd.Index) -> None:
+    limits.enforce(len(names), limits.MAX_DESIGN_COLUMNS, "design columns", "Use a simpler design.")
     if (bad := ~np.isfinite(matrix)).any():
         raise InputError(
             f"The design is missing or infinite in {ids.listing(names[bad.any(axis=0)])} for the "
             f"samples {ids.listing(samples[bad.any(axis=1)])}. Correct or remove them."
         )
-    require_replicates(columns, n)
-    largest = np.abs(matrix).max(axis=0)
-    if not largest.all():
-        raise InputError(
-            f"The design is confounded: {ids.listing(names[largest == 0])} is 0 in every sample, "
-            "as when no sample has a combination of levels. Drop that term, or merge the factors "
-            "into one."
-        )
+
+
+def _check_rank(matrix: np.ndarray, names: np.ndarray) -> None:
+    if not len(names):
+        raise InputError('The design has no columns. For an intercept alone, use "~ 1".')
+    require_replicates(tuple(names), len(matrix))
     _, lengths, directions = np.linalg.svd(triangle(matrix))
     if len(null := directions[lengths < RANK_TOLERANCE * lengths[0]]):
         noise = min(RANK_TOLERANCE / lengths[-len(null) - 1], 1e-3)
@@ -209,4 +217,3 @@ def _checked(matrix: np.ndarray, columns: tuple[str, ...], samples: pd.Index) ->
             f"The design is confounded: the columns {ids.listing(culprits, 12)} determine one "
             "another, so their effects cannot be told apart. Drop one of those terms."
         )
-    return np.array(matrix, order="C")

@@ -22,6 +22,7 @@ from countfit._data.table import CountTable
 from countfit.io import as_table
 from countfit.limits import MAX_RESAMPLES
 
+from . import inputs
 from .design import Design, build_design
 from .layout import Layout
 
@@ -44,6 +45,8 @@ class Options(TypedDict, total=False):
     """Overrides the orientation that the ids imply."""
     round_counts: bool
     """Round fractional counts instead of refusing them."""
+    drop_missing: bool
+    """Leave out, and list, the samples with a missing value in a variable of the design."""
     size_factors: Any
     """``auto`` (default), ``total``, ``ratio``, ``poscounts``, ``tmm``, or a number per sample."""
     min_total: int
@@ -184,14 +187,16 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
         samples_in=options.get("samples_in"),
         round_counts=options.get("round_counts", False),
     )
-    if design is None:
-        design = "~ 1" if table.design is None else table.design
-    built = build_design(design, table.metadata)
     if (method := options.get("size_factors")) is None:
         method = "auto" if table.size_factors is None else table.size_factors
+    if design is None:
+        table, design = inputs.default_design(table, options.get("metadata") is not None, method)
+    table, design, method = inputs.complete(
+        table, design, method, drop=options.get("drop_missing", False)
+    )
+    built = build_design(design, table.metadata)
     sizes, method_name = size_factors(table, method)
-    if not sizes.any():
-        raise InputError("Every count in the table is 0, so there is nothing to test.")
+    inputs.require_reads(table, built, sizes)
     return Study(
         table=table,
         design=built,

@@ -67,9 +67,6 @@ def table_command(
             saving.check_folder(out, writes, filter(None, [*counts, reading["metadata"]]))
             with executor_at(scheduler) as executor:
                 table = cf.read_counts(*counts, **reading)
-                if design is None and table.design is None and len(table.metadata.columns):
-                    table.notices.append(_no_design(table))
-                    log.info("%s", table.notices[-1])
                 result = analyse(table, design, **keywords({**given, "executor": executor}))
             finish(result, out)
 
@@ -78,14 +75,6 @@ def table_command(
         COMMANDS.append(click.command(analyse.__name__, help=analyse.__doc__)(command))
 
     return register
-
-
-def _no_design(table: cf.CountTable) -> str:
-    return (
-        "No --design was given, so all samples are taken as replicates and real differences count "
-        f"as misfit. The metadata has {ids.listing(table.metadata.columns)}: "
-        'name those that matter, as in --design "~ condition".'
-    )
 
 
 @table_command(

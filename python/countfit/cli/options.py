@@ -86,11 +86,12 @@ table = together(
     click.argument("counts", nargs=-1, required=True, callback=matching_files),
     option("--metadata", "-m", metavar="FILE", help="The sample sheet, joined by sample id."),
     option(
-        "--design", "-d", metavar="FORMULA", help='As in "~ batch + condition".  [default: ~ 1]'
+        "--design", "-d", metavar="FORMULA", help='As in "~ batch + condition", or "~ 1" for none.'
     ),
     out(required=True),
 )
 analysis = together(
+    option("--drop-missing", is_flag=True, help="Leave out samples that lack a design variable."),
     option(
         "--size-factors",
         metavar="METHOD",
