@@ -16,6 +16,7 @@ from countfit._data.values import dense
 from .columns import RANK_TOLERANCE, independent, triangle
 from .formula import Evaluated, evaluate
 from .layout import distinct_rows
+from .variables import subject_advice
 
 log = logging.getLogger("countfit")
 
@@ -120,7 +121,7 @@ def build_design(design: "DesignLike | Design", table_metadata: pd.DataFrame) ->
     matrix, names = np.array(parts.matrix, order="C"), np.array(parts.columns, dtype=object)
     _check_values(matrix, names, samples)
     spare = _without_samples(parts)
-    _check_rank(matrix[:, ~spare] if spare.any() else matrix, names[~spare])
+    _check_rank(matrix[:, ~spare] if spare.any() else matrix, names[~spare], parts.variables)
     if spare.any():
         parts.notices.append(
             "Left out columns of the design that are 0 throughout, or lack a combination of "
@@ -205,7 +206,7 @@ def _check_values(matrix: np.ndarray, names: np.ndarray, samples: pd.Index) -> N
         )
 
 
-def _check_rank(matrix: np.ndarray, names: np.ndarray) -> None:
+def _check_rank(matrix: np.ndarray, names: np.ndarray, variables: pd.DataFrame) -> None:
     if not len(names):
         raise InputError('The design has no columns. For an intercept alone, use "~ 1".')
     require_replicates(tuple(names), len(matrix))
@@ -213,7 +214,9 @@ def _check_rank(matrix: np.ndarray, names: np.ndarray) -> None:
     if len(null := directions[lengths < RANK_TOLERANCE * lengths[0]]):
         noise = min(RANK_TOLERANCE / lengths[-len(null) - 1], 1e-3)
         culprits = names[np.abs(null).max(axis=0) > noise]
+        advice = (subject_advice(name, variables) for name in variables.select_dtypes("category"))
         raise InputError(
             f"The design is confounded: the columns {ids.listing(culprits, 12)} determine one "
-            "another, so their effects cannot be told apart. Drop one of those terms."
+            "another, so their effects cannot be told apart."
+            + next(filter(None, advice), " Drop one of those terms.")
         )

@@ -165,8 +165,9 @@ def _aliased(formula: str, columns: pd.Index) -> tuple[str, dict[str, str]]:
         )
     if "|" in re.sub(r""""[^"]*"|'[^']*'""", "", code):
         raise InputError(
-            f"The formula {formula!r} has a random effect, which is not supported. "
-            'Use a fixed one, as in "~ subject + condition".'
+            f"The formula {formula!r} has a random effect, which is not supported here. "
+            'A count table takes one as "+ (1|subject)". Otherwise use a fixed one, as in '
+            '"~ subject + condition".'
         )
     if re.search(r"(^|[+*:(-])\s*\.\s*($|[+*:)-])", code):
         raise InputError(f'The formula {formula!r} has ".". Name the columns instead.')

@@ -14,7 +14,7 @@ from .columns import independent, indicators, spans
 from .design import Design
 from .layout import distinct_rows
 from .study import Study
-from .terms import ContrastLike, Target, levels_of, target_of, targets, values_of
+from .terms import ContrastLike, Target, levels_of, require_contrast, target_of, targets, values_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,13 @@ class Hypothesis:
         """The design matrix if the hypothesis is true."""
         return self.matrix[:, : -self.n_tested]
 
+    @property
+    def levels(self) -> np.ndarray:
+        """A code for each sample. Those with one code agree in the term, numeric or not."""
+        if self.groups is not None:
+            return self.groups.codes.astype(np.int64)
+        return distinct_rows(self.matrix[:, -self.n_tested :])
+
     def describe(self) -> str:
         """A sentence that says what is compared, and in which direction."""
         what, direction = self.meaning, ""
@@ -73,13 +80,17 @@ def hypothesis_of(
     A term has no effect if its columns add the same to every sample, so the hypothesis does not
     depend on their coding. Beside an interaction it holds where the interaction's columns are 0.
     """
-    design = study.design
-    target = target_of(design, term, contrast)
+    return hypothesis_for(study.design, target_of(study.design, term, contrast))
+
+
+def hypothesis_for(design: Design, target: Target) -> Hypothesis:
+    """That a target has no effect. It may have been chosen before the design lost samples."""
+    require_contrast(design, target)
     groups, columns = _groups(design, target), design.all_columns
     block = columns[list(target.columns)].to_numpy()
     others = columns.drop(columns=list(target.columns)).to_numpy()
     ones, pair = np.ones((len(block), 1)), target.contrast
-    if len(target.variables) == 1 and groups is not None:
+    if len(target.variables) == 1 and groups is not None and len(groups.categories) > 1:
         pair = (groups.categories[1], groups.categories[0])
         pair = pair if target.contrast or len(groups.categories) == 2 else None
         levels = indicators(groups.codes)
@@ -190,14 +201,24 @@ def _step(values: pd.Series) -> tuple[str, np.ndarray]:
     return f"{values.name} {levels[-1]} (against {levels[0]})", values.cat.codes.to_numpy() > 0
 
 
+def partners_of(design: Design, target: Target) -> list[str]:
+    """The variables with which the design lets the target's effect change."""
+    own = set(target.variables)
+    above = [t.variables for t in targets(design).values() if own and own < set(t.variables)]
+    return list(dict.fromkeys(name for names in above for name in names if name not in own))
+
+
 def _conditions(design: Design, target: Target) -> tuple[str, ...]:
     """Where an interaction pins the effect down, and what else is adjusted for."""
-    rest = [t for t in targets(design).values() if not {*t.columns} & {*target.columns}]
-    own = set(target.variables)
-    above = [t for t in rest if own and own < set(t.variables)]
-    partners = dict.fromkeys(v for t in above for v in t.variables if v not in own)
+    partners = partners_of(design, target)
     at = " and ".join(_origin(design, name) for name in partners)
-    adjusted = [t.name for t in rest if len(t.variables) <= 1 and t.name not in {*own, *partners}]
+    adjusted = [
+        other.name
+        for other in targets(design).values()
+        if len(other.variables) <= 1
+        and not {*other.columns} & {*target.columns}
+        and other.name not in (*target.variables, *partners)
+    ]
     more = f" and {len(adjusted) - 8:,} more" * (len(adjusted) > 8)
     return (
         *([f"{at} (the design has their interaction)"] if at else []),

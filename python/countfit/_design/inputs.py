@@ -11,11 +11,12 @@ from countfit._base import ids
 from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._data.metadata import MISSING_WORDS
-from countfit._data.size_factors import size_factors
+from countfit._data.size_factors import SizeFactors, size_factors
 from countfit._data.table import CountTable
 
 from .design import Design, given_matrix
 from .formula import variables_in
+from .subjects import Subject
 from .variables import (
     column_of,
     is_missing,
@@ -36,7 +37,7 @@ def with_notice(table: CountTable, notice: str) -> CountTable:
 
 
 def default_design(
-    table: CountTable, sheet_given: bool, sizes: object
+    table: CountTable, sheet_given: bool, sizes: SizeFactors
 ) -> tuple[CountTable, DesignLike]:
     """The table's own design, or else one group, unless a sample sheet suggests several."""
     if table.design is not None:
@@ -59,19 +60,23 @@ def default_design(
 
 
 def complete(
-    table: CountTable, design: DesignLike | Design, sizes: object, *, drop: bool
-) -> tuple[CountTable, DesignLike | Design, object]:
+    table: CountTable,
+    design: DesignLike | Design,
+    sizes: SizeFactors,
+    subject: Subject,
+    *,
+    drop: bool,
+) -> tuple[CountTable, DesignLike | Design, SizeFactors]:
     """The table, design and size factors of the samples that lack no variable, if `drop` allows."""
     metadata = table.metadata
-    if isinstance(design, str):
-        names = variables_in(design, metadata)
-    elif drop and not isinstance(design, Design):
-        matrix, columns = given_matrix(design, table.sample_ids)
-        design = metadata = pd.DataFrame(matrix, table.sample_ids, columns)
-        names = list(columns)
-    else:
-        names = []
+    names = variables_in(design, metadata) if isinstance(design, str) else []
+    names += [subject] if subject else []
     gaps = {name: gap for name in names if (gap := is_missing(column_of(metadata, name))).any()}
+    if drop and not isinstance(design, str | Design):
+        matrix, columns = given_matrix(design, table.sample_ids)
+        design = pd.DataFrame(matrix, table.sample_ids, columns)
+        if np.isnan(matrix).any() and not np.isnan(matrix).any(axis=1).all():
+            gaps["the design"] = np.isnan(matrix).any(axis=1)
     if not gaps:
         return table, design, sizes
     kept = ~np.any(list(gaps.values()), axis=0)

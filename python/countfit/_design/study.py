@@ -7,9 +7,10 @@ import math
 import numbers
 import zlib
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,14 +18,21 @@ import pandas as pd
 from countfit import _core
 from countfit._base.errors import InputError
 from countfit._base.runner import Runner
-from countfit._data.size_factors import size_factors
+from countfit._base.types import DesignLike, Seed
+from countfit._data.size_factors import SizeFactors, size_factors
 from countfit._data.table import CountTable
-from countfit.io import as_table
+from countfit.io import TableLike, as_table
+from countfit.io.sheets import SheetLike
 from countfit.limits import MAX_RESAMPLES
 
 from . import inputs
 from .design import Design, build_design
 from .layout import Layout
+from .subjects import Subject, check_subject, split_subject, subject_codes
+from .variables import column_of
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 T = TypeVar("T")
 
@@ -37,7 +45,7 @@ FEWEST_COUNTS_PER_PIECE = 2**13
 class Options(TypedDict, total=False):
     """The keyword options that every analysis of a table takes."""
 
-    metadata: Any
+    metadata: SheetLike | None
     """A DataFrame indexed by sample id, or the path of a sample sheet."""
     layer: str | None
     """The layer of an AnnData that holds the counts."""
@@ -45,21 +53,25 @@ class Options(TypedDict, total=False):
     """Overrides the orientation that the ids imply."""
     round_counts: bool
     """Round fractional counts instead of refusing them."""
+    subject: Subject
+    """The column of independent units, such as people or mice, as ``(1|mouse)`` in a formula is.
+    False says that every sample is independent. By default a differential test looks for one."""
     drop_missing: bool
     """Leave out, and list, the samples with a missing value in a variable of the design."""
-    size_factors: Any
-    """``auto`` (default), ``total``, ``ratio``, ``poscounts``, ``tmm``, or a number per sample."""
+    size_factors: SizeFactors | None
+    """``auto`` (default), ``total``, ``capped``, ``ratio``, ``poscounts``, ``tmm``, a column of the
+    metadata, or a number per sample."""
     min_total: int
     """Features with fewer reads are not tested (default 10)."""
     n_resamples: int | None
     """Exactly that many resamples for every feature (default: adaptive)."""
     calibrate: bool
     """Calibrate against a control table (default). False gives the papers' own recipes."""
-    rng: Any
+    rng: Seed
     """A seed or a NumPy Generator. The result records the seed used."""
     threads: int | None
     """Default: all that the process may use, or one for each task on an executor."""
-    executor: Any
+    executor: Executor | Client | None
     """A Dask client or any ``concurrent.futures.Executor``."""
     progress: bool | None
     """Show a progress bar (default: in a terminal or a notebook)."""
@@ -80,6 +92,12 @@ class Study:
     calibrate: bool
     seed: int
     runner: Runner
+    subject: Subject = None
+
+    @cached_property
+    def subjects(self) -> np.ndarray | None:
+        """A code for each sample's subject, if a column names them."""
+        return subject_codes(column_of(self.table.metadata, self.subject)) if self.subject else None
 
     @cached_property
     def layout(self) -> Layout:
@@ -144,6 +162,7 @@ class Study:
         """What a result records of how it was made: all that it depends on, and nothing else."""
         return {
             "design": self.design.formula or list(self.design.columns),
+            "subject": self.subject,
             "n_samples": len(self.size_factors),
             "size_factors": self.size_factor_method,
             "min_total": self.min_total,
@@ -161,7 +180,7 @@ def _some(choice: np.ndarray | None, length: int) -> np.ndarray | None:
     return None if choice is None or np.array_equal(every[choice], every) else every[choice]
 
 
-def prepare(data: Any, design: Any, options: Options) -> Study:
+def prepare(data: TableLike | Study, design: DesignLike | Design, options: Options) -> Study:
     """Validates what the user gave. A study passes through, so that analyses can share one."""
     if unknown := sorted(options.keys() - Options.__annotations__.keys()):
         known = ", ".join(Options.__annotations__)
@@ -191,8 +210,12 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
         method = "auto" if table.size_factors is None else table.size_factors
     if design is None:
         table, design = inputs.default_design(table, options.get("metadata") is not None, method)
+    subject = options.get("subject")
+    if isinstance(design, str):
+        design, subject = split_subject(design, subject, table.metadata)
+    check_subject(subject, table.metadata)
     table, design, method = inputs.complete(
-        table, design, method, drop=options.get("drop_missing", False)
+        table, design, method, subject, drop=options.get("drop_missing", False)
     )
     built = build_design(design, table.metadata)
     sizes, method_name = size_factors(table, method)
@@ -208,6 +231,7 @@ def prepare(data: Any, design: Any, options: Options) -> Study:
         calibrate=bool(options.get("calibrate", True)),
         seed=seed_from(options.get("rng")),
         runner=Runner(threads, executor, options.get("progress")),
+        subject=subject,
     )
 
 
@@ -231,7 +255,7 @@ def map_features(
     return [[next(results) for _ in split] for split in splits]
 
 
-def seed_from(rng: Any) -> int:
+def seed_from(rng: Seed) -> int:
     """The seed that `rng` is or, for None and a Generator, one drawn from it."""
     if isinstance(rng, numbers.Number):
         return whole_number("rng (--seed)", rng, 0)
@@ -242,7 +266,7 @@ def seed_from(rng: Any) -> int:
         raise InputError(f"rng must be a whole number or a NumPy Generator, not {rng!r}") from None
 
 
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+def whole_number(name: str, value: object, least: int, most: float = math.inf) -> int:
     """`value` as an int, or an error that names the option and its range."""
     if isinstance(value, numbers.Real) and value % 1 == 0 and least <= float(value) <= most:
         return int(value)  # type: ignore[call-overload]

@@ -71,6 +71,13 @@ def target_of(design: Design, term: str | None, contrast: ContrastLike) -> Targe
     return target._replace(contrast=(numerator, denominator))
 
 
+def require_contrast(design: Design, target: Target) -> None:
+    """Refuse a contrast of levels that have no samples in this design."""
+    if target.contrast and target.contrast != target.columns:
+        for level in target.contrast:
+            _level(design, target, level)
+
+
 def levels_of(design: Design, target: Target) -> list[str]:
     """The levels that a contrast can name: those of one factor, or a number's only two values."""
     values = values_of(design, target)

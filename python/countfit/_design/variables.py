@@ -68,11 +68,11 @@ def variable(metadata: pd.DataFrame, name: str) -> pd.Series:
     return column.astype(str).astype(object).astype("category")
 
 
-def misspelled(levels: pd.Index) -> pd.Series:
+def misspelled(levels: pd.Index, *, fold_case: bool = True) -> pd.Series:
     """The levels that differ from another only in case, spaces or a final stop."""
     text = pd.Series(levels).astype(str)
-    spelling = text.str.normalize("NFKC").str.casefold().str.split().str.join(" ").str.rstrip(".")
-    return text[spelling.duplicated(keep=False)]
+    spelling = text.str.normalize("NFKC").str.split().str.join(" ").str.rstrip(".")
+    return text[(spelling.str.casefold() if fold_case else spelling).duplicated(keep=False)]
 
 
 def check_levels(column: pd.Series, declared: bool) -> None:
@@ -107,7 +107,21 @@ def check_slope(column: pd.Series, variables: pd.DataFrame) -> None:
         raise InputError(
             f"{name!r} holds whole numbers that look like labels ({values}), but a number is "
             f"fitted as a straight line. Write C({name}) for groups, or I({name}) for a slope."
+            + subject_advice(name, variables)
         )
+
+
+def subject_advice(name: str, variables: pd.DataFrame) -> str:
+    """What to do if another variable is the same in all the samples of each value of `name`."""
+    others = variables.drop(columns=name)
+    spread, count = others.groupby(variables[name], observed=True).nunique().max(), others.nunique()
+    outer = others.columns[(spread == 1) & (count > 1) & (count < variables[name].nunique())]
+    if not len(outer):
+        return ""
+    return (
+        f" {name!r} is nested in {outer[0]!r}. To compare groups of subjects, take it out of the "
+        f"formula and give it to the differential test as {ids.option('subject', name)}."
+    )
 
 
 def notice_on(column: pd.Series, bare: bool) -> str | None:

@@ -63,6 +63,10 @@ def table_command(
             scheduler: str | None,
             **given: Any,
         ) -> None:
+            if given.pop("no_subject"):
+                if given["subject"] is not None:
+                    raise click.UsageError("Give --subject or --no-subject, not both.")
+                given["subject"] = False
             reading = {name: given.pop(name) for name in _READING if name in given}
             saving.check_folder(out, writes, filter(None, [*counts, reading["metadata"]]))
             with executor_at(scheduler) as executor:

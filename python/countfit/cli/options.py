@@ -90,12 +90,23 @@ table = together(
     ),
     out(required=True),
 )
+comparison = together(
+    option("--term", metavar="NAME", help="What to test.  [default: the design's last variable]"),
+    option(
+        "--contrast",
+        nargs=2,
+        metavar="A B",
+        help="Two levels of the term: a positive effect means higher in A.",
+    ),
+)
 analysis = together(
+    option("--subject", metavar="NAME", help="The column of independent units: person, mouse."),
+    option("--no-subject", is_flag=True, help="Every sample is independent: look for no subject."),
     option("--drop-missing", is_flag=True, help="Leave out samples that lack a design variable."),
     option(
         "--size-factors",
         metavar="METHOD",
-        help="auto, total, ratio, poscounts, tmm or a metadata column.  [default: auto]",
+        help="auto, total, capped, ratio, poscounts, tmm or a metadata column.  [default: auto]",
     ),
     option("--min-total", type=int, help="Skip features with fewer reads.  [default: 10]"),
     n_resamples,
