@@ -1,6 +1,6 @@
 //! Cleveland's (1979) locally weighted regression, with prior weights.
 
-use super::{in_lanes, median};
+use super::{in_lanes, lane_sum, median};
 use crate::Result;
 use crate::error::require;
 use crate::lanes::*;
@@ -26,7 +26,7 @@ pub fn lowess(
         return Ok(y.to_vec());
     }
     let mut order: Vec<(f64, usize)> = x.iter().copied().zip(0..).collect();
-    order.sort_by(|a, b| a.0.total_cmp(&b.0));
+    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let [x, y, prior] =
         [x, y, weights].map(|values| order.iter().map(|&(_, i)| values[i]).collect::<Vec<_>>());
     let windows = windows(&x, &prior, span);
@@ -34,7 +34,7 @@ pub fn lowess(
     let mut fitted = smooth(&prior);
     for _ in 0..robust_passes {
         let misses: Vec<f64> = y.iter().zip(&fitted).map(|(y, fit)| (y - fit).abs()).collect();
-        let limit = OUTLYING * median(&mut misses.clone());
+        let limit = OUTLYING * median(&misses);
         if limit <= 1e-7 * misses.iter().sum::<f64>() / misses.len() as f64 {
             break;
         }
@@ -104,7 +104,7 @@ fn smooth<S: Simd>(simd: S, points: [&[f64]; 3], windows: &[Window]) -> Vec<f64>
             sums[3] = weight.mul_add(ys[i], sums[3]);
             sums[4] = moment.mul_add(ys[i], sums[4]);
         }
-        let sums = sums.map(|sum| (0..LANES).map(|lane| sum[lane]).sum::<f64>());
+        let sums = sums.map(lane_sum);
         let [_, offset, square, level, product] = sums.map(|sum| sum / sums[0]);
         let variance = square - offset * offset;
         let sloped = variance > least_spread * least_spread;

@@ -1,6 +1,9 @@
 //! The trimmed mean of M-values (Robinson and Oshlack 2010).
 
-use super::{median, quantile};
+use std::ops::RangeInclusive;
+
+use super::{bits_of, in_lanes, lane_sum, median, quantile};
+use crate::lanes::*;
 use crate::{Counts, Job, Result};
 
 /// The shares that are trimmed from each end of the ratios and of the abundances.
@@ -25,9 +28,8 @@ pub fn trimmed_means(counts: &Counts, job: &Job) -> Result<Vec<f64>> {
     for (&feature, &count) in typical.features.iter().zip(&typical.counts) {
         reference[feature as usize] = count;
     }
-    job.map(samples.len(), Shared::default, |shared, i| {
-        Ok(shared.trimmed_mean(&samples[i], &reference, typical.depth))
-    })
+    let of = |sample| dispatch!(Level::new(), simd => trimmed_mean(simd, sample, &reference, typical.depth));
+    job.map(samples.len(), || (), |(), i| Ok(of(&samples[i])))
 }
 
 /// The samples that have reads, and the number of features that have any.
@@ -59,13 +61,12 @@ fn by_sample(counts: &Counts) -> (Vec<Sample>, usize) {
 
 /// The sample whose upper quartile, as a share of its reads, is nearest to the average one.
 fn typical<'a>(samples: &'a [Sample], detected: usize, job: &Job) -> Result<&'a Sample> {
-    let quartiles = job.map(samples.len(), Vec::new, |buffer, i| {
-        let Sample { counts, depth, .. } = &samples[i];
-        buffer.clone_from(counts);
-        Ok(quantile(buffer, detected - counts.len(), 0.75) / depth)
-    })?;
+    let quartile = |Sample { counts, depth, .. }: &Sample| {
+        quantile(counts, detected - counts.len(), 0.75) / depth
+    };
+    let quartiles = job.map(samples.len(), || (), |(), i| Ok(quartile(&samples[i])))?;
     let mean = quartiles.iter().sum::<f64>() / quartiles.len() as f64;
-    let distances: Vec<f64> = if median(&mut quartiles.clone()) > 0. {
+    let distances: Vec<f64> = if median(&quartiles) > 0. {
         quartiles.iter().map(|quartile| (quartile - mean).abs()).collect()
     } else {
         // In a sparse table the quartiles are 0, and the richest sample serves instead.
@@ -75,59 +76,56 @@ fn typical<'a>(samples: &'a [Sample], detected: usize, job: &Job) -> Result<&'a 
     Ok(&samples[nearest.unwrap_or(0)])
 }
 
-/// The features that a sample shares with the reference.
-#[derive(Default)]
-struct Shared {
-    ratios: Vec<f64>,
-    abundances: Vec<f64>,
-    variances: Vec<f64>,
-    scratch: Vec<u64>,
+#[simd]
+fn trimmed_mean<S: Simd>(simd: S, sample: &Sample, reference: &[f64], reference_depth: f64) -> f64 {
+    let (mut own, mut other) = (sample.counts.clone(), sample.counts.clone());
+    let mut shared = 0;
+    for (&feature, &y) in sample.features.iter().zip(&sample.counts) {
+        (own[shared], other[shared]) = (y, reference[feature as usize]);
+        shared += usize::from(other[shared] > 0.);
+    }
+    let pairs = || own[..shared].iter().zip(&other[..shared]);
+    // Logarithms would not change the ranks. Rounding decides which ratios tie, so they are ratios
+    // of shares, as in edgeR.
+    let ratios: Vec<f64> =
+        pairs().map(|(y, other)| (y / sample.depth) / (other / reference_depth)).collect();
+    if ratios.iter().all(|&ratio| ratio == 1.) {
+        return 0.;
+    }
+    let products: Vec<f64> = pairs().map(|(y, other)| y * other).collect();
+    let sums: Vec<f64> = pairs().map(|(y, other)| y + other).collect();
+    let (usual_ratios, usual_products) =
+        (middle(&ratios, TRIM_RATIO), middle(&products, TRIM_ABUNDANCE));
+    let [ratios, products, sums] = [ratios, products, sums].map(|values| in_lanes(simd, &values));
+    let whole = 1. / sample.depth + 1. / reference_depth;
+    let (mut total, mut weights) = (splat(simd, 0.), splat(simd, 0.));
+    for ((&ratio, &product), &sum) in ratios.iter().zip(&products).zip(&sums) {
+        let usual = within(ratio, &usual_ratios) & within(product, &usual_products);
+        // The inverse of the variance of the log ratio.
+        let weight = keep(usual, product / product.mul_add(-whole, sum));
+        total += keep(usual, weight * ln(ratio));
+        weights += weight;
+    }
+    if lane_sum(weights) > 0. { lane_sum(total) / lane_sum(weights) } else { 0. }
 }
 
-impl Shared {
-    fn trimmed_mean(&mut self, sample: &Sample, reference: &[f64], reference_depth: f64) -> f64 {
-        let Self { ratios, abundances, variances, scratch } = self;
-        [&mut *ratios, abundances, variances].into_iter().for_each(Vec::clear);
-        let whole = 1. / sample.depth + 1. / reference_depth;
-        for (&feature, &y) in sample.features.iter().zip(&sample.counts) {
-            let other = reference[feature as usize];
-            if other > 0. {
-                // Logarithms would not change the ranks. Rounding decides which ratios tie, so
-                // they are ratios of shares, as in edgeR.
-                ratios.push((y / sample.depth) / (other / reference_depth));
-                abundances.push(y * other);
-                variances.push((y + other) / (y * other) - whole);
-            }
-        }
-        if ratios.iter().all(|&ratio| ratio == 1.) {
-            return 0.;
-        }
-        let usual_ratios = middle(ratios, TRIM_RATIO, scratch);
-        let usual_abundances = middle(abundances, TRIM_ABUNDANCE, scratch);
-        let (mut sum, mut weight) = (0., 0.);
-        for ((ratio, abundance), variance) in ratios.iter().zip(&*abundances).zip(&*variances) {
-            if usual_ratios.contains(ratio) & usual_abundances.contains(abundance) {
-                sum += ratio.ln() / variance;
-                weight += 1. / variance;
-            }
-        }
-        if weight > 0. { sum / weight } else { 0. }
-    }
+#[inline(always)]
+fn within<S: Simd>(x: V<S>, range: &RangeInclusive<f64>) -> Mask<S> {
+    x.simd_ge(*range.start()) & x.simd_le(*range.end())
 }
 
 /// The positive values that are left after trimming by rank, with tied ones at their mean rank.
-fn middle(values: &[f64], trim: f64, bits: &mut Vec<u64>) -> std::ops::RangeInclusive<f64> {
+#[inline(always)]
+fn middle(values: &[f64], trim: f64) -> RangeInclusive<f64> {
     let (n, cut) = (values.len(), (values.len() as f64 * trim) as usize);
-    // Positive floats are in the order of their bits, which compare faster.
-    bits.clear();
-    bits.extend(values.iter().map(|value| value.to_bits()));
+    let mut bits = bits_of(values);
     let low = f64::from_bits(*bits.select_nth_unstable(cut).1);
     let high = f64::from_bits(*bits[cut..].select_nth_unstable(n - 1 - 2 * cut).1);
-    let is_kept = |end: f64| {
-        let below = values.iter().filter(|&&value| value < end).count();
-        let up_to = values.iter().filter(|&&value| value <= end).count();
-        (2 * (cut + 1)..=2 * (n - cut)).contains(&(below + 1 + up_to))
-    };
-    let low = if is_kept(low) { low } else { low.next_up() };
-    low..=if is_kept(high) { high } else { high.next_down() }
+    let mut twice_ranks = [1, 1];
+    for &value in values {
+        twice_ranks[0] += usize::from(value < low) + usize::from(value <= low);
+        twice_ranks[1] += usize::from(value < high) + usize::from(value <= high);
+    }
+    let kept = twice_ranks.map(|twice| (2 * (cut + 1)..=2 * (n - cut)).contains(&twice));
+    (if kept[0] { low } else { low.next_up() })..=(if kept[1] { high } else { high.next_down() })
 }
