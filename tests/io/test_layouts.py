@@ -79,14 +79,13 @@ PLACES = ["chr1\t10\t50", "chr1\t80\t99", "chr2\t5\t70", "chr2\t300\t420"]
         ("", "\tpeak{}\t960\t.", "peak0"),
     ],
 )
-@pytest.mark.parametrize("prefix", ["chr", ""])
-def test_intervals(save, header, between, first_id, prefix):
+def test_intervals(save, header, between, first_id):
     rows = [
-        place.replace("chr", prefix) + between.format(i) + "\t{}\t{}\t{}".format(*COUNTS[i])
+        place + between.format(i) + "\t{}\t{}\t{}".format(*COUNTS[i])
         for i, place in enumerate(PLACES)
     ]
     table = cf.read_counts(save(header + "\n".join(rows)))
-    assert (values(table), table.feature_ids[0]) == (COUNTS, first_id.replace("chr", prefix))
+    assert (values(table), table.feature_ids[0]) == (COUNTS, first_id)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +102,14 @@ def test_intervals_from_a_spreadsheet(save, respell):
     peaks = respell(pd.read_csv(FILES / "peaks.tsv", sep="\t"))
     table = cf.read_counts(save(peaks.to_csv(index=False)))
     assert (table.counts.sum(), table.feature_ids[0]) == (243, "chr1:1000-1500")
+
+
+def test_numbered_chromosomes_need_more_rows_than_repeated_genes_have(save):
+    rows = [f"{1 + i // 6}\t{100 * i}\t{100 * i + 50}\t{i}\t7" for i in range(12)]
+    table = cf.read_counts(save("\n".join(rows)))
+    assert (table.shape, table.feature_ids[-1]) == ((12, 2), "2:1100-1150")
+    with pytest.raises(cf.InputError, match="Duplicate feature ids"):
+        cf.read_counts(save("gene,a,b,c\nA,1,5,3\nA,2,6,3\nB,3,9,1\nB,4,10,2"))
 
 
 @pytest.mark.parametrize("index_col", [None, 0])

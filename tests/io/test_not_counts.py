@@ -112,6 +112,8 @@ NOT_COUNTS = {
     "named FPKM": (TINY * 1.37).add_suffix("_FPKM"),
     "percentages by rank": by_rank(CPM.iloc[:5] / CPM.iloc[:5].sum() * 100),
     "proportions in rows": (TINY / TINY.sum()).T,
+    "ranks without lineages": pd.DataFrame({"a": [100, 60.5, 39.5], "b": [100, 30.2, 69.8]}),
+    "filtered proportions": (TINY / TINY.sum()).iloc[1:] / 2,
     "presences": (TAXA > 0).astype(int),
 }
 
@@ -141,6 +143,9 @@ BESIDE = {
     "rounded": GENES.join(CPM.round().astype(int).add_suffix("_CPM")),
     "id": GENES.assign(homologene_id=RNG.integers(1, 9999, len(GENES))),
     "covariate above": with_row(GENES, "dose (mg)", [0, 0, 5, 5, 20, 20], first=True),
+    "covariate with a unit": with_row(GENES, "dose_mg", [0, 0, 1, 1, 5, 5]),
+    "covariate within": pd.concat([with_row(GENES[:9], "time", range(6)), GENES[9:]]),
+    "percent signs": GENES.join((CPM / 1e4).add_suffix(" %")),
     "ages below": with_row(GENES, "Age", [34, 51, 29, 66, 45, 38]),
     "fractional covariate": with_row(GENES, "RIN", [7.5, 8.1, 9.2, 6.6, 8.8, 9.1]),
     "tallies": with_row(with_row(GENES, "Mapped reads", GENES.sum() + 99), "nReads", [10**8] * 6),
@@ -168,6 +173,7 @@ DOUBTFUL = {
     "fractions": GENES.assign(odd=RNG.random(len(GENES))),
     "a design": with_row(GENES, "odd", [0, 0, 0, 48, 48, 48]),
     "a total": with_row(GENES, "odd one", GENES.sum() * 2),
+    "a total in one word": with_row(GENES, "odd", GENES.sum() * 6 // 5),
 }
 
 
@@ -207,6 +213,8 @@ ORDINARY = {
     "mostly unassigned": with_row(TAXA, "Unassigned taxa", TAXA.sum() * 9 + 1),
     "a transgene": with_row(GENES, "GFP", [0, 0, 0, 410, 388, 512]),
     "samples named like units": GENES.set_axis(["TPM1_a", "TPM1_b", *"wxyz"], axis=1),
+    "samples named like ids": GENES.set_axis(["BioID", "TurboID", *"wxyz"], axis=1),
+    "a gene named like a covariate": TINY.set_axis(["ACTB", "MYC", "XIST", "FOS", "JUN", "LAT"]),
     "almost empty": (simulated(level=-9) > 0).astype(int),
     "wide": simulated(10, 60),
     "one feature": GENES.iloc[:1],

@@ -43,7 +43,9 @@ def as_text(labels: Iterable[object]) -> pd.Index:
     if isinstance(labels, np.ndarray) and labels.dtype.kind == "U":
         labels = labels.tolist()  # NumPy's own strings would show as np.str_('a')
     listed = labels if isinstance(labels, pd.Index | pd.Series) else list(labels)
-    index = pd.Index(listed, dtype=object, tupleize_cols=False)
+    # An index keeps what pandas has found out about it, such as that it is unique.
+    is_plain = type(listed) is pd.Index and pd.api.types.is_object_dtype(listed)
+    index: pd.Index = listed if is_plain else pd.Index(listed, dtype=object, tupleize_cols=False)
     if index.inferred_type == "string":
         return index.rename(None)
     return pd.Index([_text(label) for label in index], dtype=object)

@@ -27,9 +27,11 @@ def kind_of_fractions(
 ) -> str | None:
     """What a table with fractions holds, where the numbers show that it is no estimated counts."""
     totals = _totals(matrix)
+    sums = [("each sample", totals)]
     # A table of every rank holds each read many times over, but only once at its top rank.
-    ranks = np.array([str(name).count("|") + str(name).count(";") for name in features])
-    sums = [("each sample", totals), ("each sample's top rank", _totals(matrix[ranks == 0]))]
+    if any(mark in "".join(map(str, features[:100])) for mark in "|;"):
+        ranks = np.array([str(name).count("|") + str(name).count(";") for name in features])
+        sums.append(("each sample's top rank", _totals(matrix[ranks == ranks.min()])))
     if len(across := _totals(matrix.T)) > 1:
         sums.append(("each row", across))
     for whole, kind in _WHOLES.items():
@@ -42,6 +44,13 @@ def kind_of_fractions(
         return None
     if len(totals) > 2 and np.ptp(totals) < min(1e-3 * totals[0], 0.02 * np.sqrt(totals[0])):
         return f"normalised values, as each sample sums to {totals[0]:,.4g}"
+    if len(totals) > 1 and totals.max() <= 1:
+        return "proportions, as no sample sums to more than 1"
+    if values.max() <= 100 and len(totals) > 1:
+        hundreds = np.allclose(totals, 100 * np.rint(totals / 100), rtol=0.001)
+        rooted = np.all(_first_samples(matrix).max(axis=1) == 100)
+        if hundreds or rooted or (len(totals) > 2 and 90 < totals.min() <= totals.max() < 100.5):
+            return "percentages, as each sample sums to nearly 100, or to 100 for each rank"
     if nonzero < _FEWEST_TO_JUDGE:
         return None
     if values.max() < _LARGEST_LOG:
@@ -60,8 +69,9 @@ def kind_of_fractions(
 def kind_of_whole_numbers(counts: Counts) -> str | None:
     """What a table of whole numbers holds, where the numbers show that it is no counts."""
     totals, (m, n) = _totals(counts), counts.shape
-    for whole in (100, 1e6):
-        if len(totals) < 2 or np.abs(totals - whole).max() > min(m, max(5, whole / 100)):
+    # Rounding moves a sum by up to a half for each feature, and cutting off the decimals by one.
+    for whole, fewest, slack in ((100, 3, min(m / 2, 5)), (1e6, 2, min(m, 1e4))):
+        if len(totals) < fewest or np.abs(totals - whole).max() > slack:
             continue
         # Rarefied totals are exactly equal, and sampled ones differ by their square root or more.
         spread = totals.std(ddof=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -34,25 +34,30 @@ def detected(counts: Counts) -> np.ndarray:
     return np.diff(counts.indptr) if is_sparse(counts) else np.count_nonzero(counts, axis=1)
 
 
-def as_matrix(data: Any) -> Matrix:
+def as_matrix(data: object) -> Matrix:
     """A two-dimensional array of numbers, or a SciPy sparse one as it is."""
-    if not is_sparse(data):
-        try:
-            if np.ma.is_masked(data):
-                data = data.astype(float).filled(np.nan)
-            data = np.asarray(data)
-            if data.dtype.kind in "OUS":
-                data = np.where(pd.isna(data), np.nan, data).astype(float)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The counts are not a table of numbers: {error}") from None
-    if data.ndim != 2:
+    try:
+        matrix = data if is_sparse(data) else _as_array(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The counts are not a table of numbers: {error}") from None
+    if matrix.ndim != 2:
         raise InputError(
-            f"The counts must be a table of features by samples, but have the shape {data.shape}. "
-            "For one feature, pass counts.reshape(1, -1)."
+            "The counts must be a table of features by samples, but have the shape "
+            f"{matrix.shape}. For one feature, pass counts.reshape(1, -1)."
         )
-    if data.dtype.kind not in "iuf":
-        raise InputError(f"The counts must be numbers, but have the type {data.dtype}.")
-    return data
+    if matrix.dtype.kind not in "iuf":
+        raise InputError(f"The counts must be numbers, but have the type {matrix.dtype}.")
+    return matrix
+
+
+def _as_array(data: object) -> np.ndarray:
+    """With NaN for whatever is masked or missing."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        return np.ma.filled(data.astype(float), np.nan)
+    array = np.asarray(data)
+    if array.dtype.kind in "OUS":
+        return np.where(pd.isna(array), np.nan, array).astype(float)
+    return array
 
 
 def as_counts(

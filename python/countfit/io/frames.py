@@ -88,8 +88,11 @@ def _side_by_names(frame: pd.DataFrame, notices: list[str]) -> str | None:
         return "columns"
     # A long sample sheet may follow a few taxa. But samples, too, may be named by hashes.
     lineages = sum(map(names.is_lineage, frame.columns[:100]))
-    by_hash = names.is_feature_heading(heading) and names.is_hash(frame.columns[-1])
-    if columns and (np.mean(columns) > 0.5 or sum(columns) > 2 or lineages) and not by_hash:
+    if names.is_feature_heading(heading):
+        in_columns = columns and np.mean(columns) > 0.5 and not names.is_hash(frame.columns[-1])
+    else:
+        in_columns = columns and (np.mean(columns) > 0.5 or sum(columns) > 2 or lineages > 0)
+    if in_columns:
         notices.append(f"The columns are named like features, so this is read with {_SAY_ROWS}.")
         return "rows"
     if names.is_sample_id(heading):
@@ -120,7 +123,9 @@ def _without_summary_rows(
     labels = frame.index
     if ids.is_default(labels):
         return frame
-    summary = np.fromiter(map(names.is_summary, labels.tolist()), bool, len(labels))
+    summary = np.zeros(len(labels), dtype=bool)
+    worded = names.not_numbered(labels)
+    summary[worded] = list(map(names.is_summary, labels[worded].tolist()))
     if "no_feature" in labels[summary]:
         summary |= labels == "ambiguous"
     # Totals are at either end. Elsewhere such a name is a gene's.
@@ -164,7 +169,7 @@ def _annotation_columns(
 
     def is_covariate(j: int) -> bool:
         foreign = patterned and not (names.is_taxon_id(header[j]) or names.is_leftover(header[j]))
-        return listed[j] or (not options.as_is and (foreign or names.is_covariate(header[j])))
+        return listed[j] or (not options.as_is and (foreign or names.is_about(header[j])))
 
     return extra | names.at_the_ends(len(header), is_covariate)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 _ID = "(ids?|names?|symbols?|accession|number|no)"
 _SAMPLE = "(samples?|library|run|cell|barcodes?|specimen|biosample)"
@@ -16,12 +17,13 @@ _TOTAL = (
     "(grand|row|col|column)?(totals?|sums?|summe|gesamt)(reads|counts?|abundance)?"
     "|lib(rary)?sizes?|(row|col|base)?means?|average|median"
 )
+_PUNCTUATION = re.compile(r"[\W_]")
 
 
 def _named(pattern: str) -> Callable[[str], bool]:
     """A test of whole names that ignores case, spaces and punctuation."""
     whole = re.compile(pattern)
-    return lambda name: bool(whole.fullmatch(re.sub(r"[\W_]", "", name.lower())))
+    return lambda name: bool(whole.fullmatch(_PUNCTUATION.sub("", name.lower())))
 
 
 is_sample_id = _named(f"{_SAMPLE}{_ID}?")
@@ -49,6 +51,7 @@ is_covariate = _named(
     f"|lane|plate|site|plot|block){_ID}?|age|sex|bmi|ph|dose|(time(point)?|day|week|year"
     "|month|hour)s?|depth|rin|passage|weight|height|temp(erature)?|salinity|lat(itude)?|long?(itude)?"
 )
+is_also_a_gene = _named("lat|long?|rep|ph|temp|rin")
 is_leftover = _named("(un(assigned|classified|identified|known)|others?|remainder).*")
 is_chromosome = _named(r"(chr|chromosome|scaffold|contig).+|[xy]|mt?|[ivx]+|[23][lr]|n[ctw]\d+")
 _LINEAGE = re.compile(
@@ -57,7 +60,7 @@ _LINEAGE = re.compile(
 _HASH = re.compile(r"X?[0-9a-f]{32}([0-9a-f]{8})?")
 _AMPLICON = re.compile(r"(?i)[ACGTN]{50,}|(z?otu|asv)[\W_]?\d+")
 _ENSEMBL = re.compile(r"ENS[A-Z]*[GT]\d{11}(\.\d+)?")
-_ANY_ID = re.compile(r"(?i:[\W_]ids?)$|[a-z]I[Dd]s?$")
+_ANY_ID = re.compile(r"(?i)[\W_]ids?$")
 _RATE = re.compile(r"(?i)(?<![a-z])([fr]pkm|tpm|cpm)(?![a-z\d])")
 _TALLY = re.compile(
     r"totals?|sum|gesamt\w*|n?reads|(un)?mapped|(un)?aligned|assigned|library|lib|depth"
@@ -71,7 +74,8 @@ _SUMMARY = re.compile(
 
 def words(name: str) -> list[str]:
     """The words and numbers in a name, in lower case."""
-    return re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    apart = re.sub("(?<=[a-z])(?=[A-Z])", " ", name.replace("%", " percent"))
+    return re.findall(r"[^\W\d_]+|\d+", apart.lower())
 
 
 def at_the_ends(length: int, test: Callable[[int], bool]) -> np.ndarray:
@@ -82,7 +86,18 @@ def at_the_ends(length: int, test: Callable[[int], bool]) -> np.ndarray:
     return mask
 
 
+def not_numbered(labels: pd.Index) -> np.ndarray:
+    """The positions of the ids that do not end in a digit. Only they need a closer look."""
+    listed = labels.tolist()
+    lengths = np.fromiter(map(len, listed), np.intp, len(listed))
+    letters = np.frombuffer(" ".join(["", *listed]).encode("ascii", "replace"), np.uint8)
+    ends = letters[np.cumsum(lengths + 1) - 1]
+    return np.flatnonzero((ends < ord("0")) | (ends > ord("9")))
+
+
 def is_annotation(name: str) -> bool:
+    if name[-1:].isdigit() and not re.search("(?i)length|unnamed", name):  # as most samples do
+        return False
     known = is_id(name) or is_position(name) or _is_description(name) or is_total(name)
     return known or bool(_ANY_ID.search(name))
 
@@ -97,9 +112,9 @@ def is_about(name: str) -> bool:
     parts = words(name)
     if len(parts) > 4 or any(map(str.isdigit, parts)):
         return False
-    # A unit may follow, as in "time (h)".
-    bare = re.sub(r"\s*[(\[].*", "", name)
-    return is_covariate(bare) or any(map(_TALLY.fullmatch, parts))
+    # A unit may follow, as in "time (h)" or "dose_mg".
+    with_unit = len(parts) == 2 and is_covariate(parts[0]) and not is_also_a_gene(parts[0])
+    return is_covariate(name) or with_unit or any(map(_TALLY.fullmatch, parts))
 
 
 def is_lineage(name: str) -> bool:

@@ -132,6 +132,8 @@ def are_intervals(columns: pd.DataFrame) -> bool:
         return False
     if np.mean([names.is_chromosome(name) for name in chromosomes]) > 0.5:
         return True
+    if len(columns) < _FEWEST_SORTED:
+        return False
     in_order = pd.Series(start).groupby(chromosomes.to_numpy()).is_monotonic_increasing.all()
     return bool(in_order and np.all(end > start) and 2 * chromosomes.nunique() <= len(columns))
 
@@ -148,8 +150,9 @@ def _coordinates(columns: pd.DataFrame) -> np.ndarray:
 
 def _interval_columns(frame: pd.DataFrame) -> list[int] | None:
     """Where the chromosome, the start and the end are: by their names, or else in front."""
+    worded = names.not_numbered(frame.columns)
     named = [
-        [j for j, name in enumerate(frame.columns) if is_it(name)]
+        [j for j in worded if is_it(frame.columns[j])]
         for is_it in (names.is_chromosome_heading, names.is_start, names.is_end)
     ]
     if all(named):

@@ -25,7 +25,9 @@ _SMALLEST_SUM = 1000
 
 
 def _spread_out(matrix: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(matrix[:: len(matrix) // _ROWS_JUDGED + 1].astype(float), posinf=0)
+    values = matrix[:: len(matrix) // _ROWS_JUDGED + 1].astype(float)
+    values[~np.isfinite(values)] = 0
+    return values
 
 
 def _fractional_shares(matrix: np.ndarray) -> np.ndarray:
@@ -45,7 +47,10 @@ def derived_columns(matrix: np.ndarray, header: pd.Index, samples: pd.Index) -> 
         return derived
     values, free = _spread_out(matrix), ~header.isin(samples)
     shares = _fractional_shares(values)
-    fractional, whole = shares > 0.5, (shares == 0) & ~rates
+    # A sample with all its reads in one feature has a share of exactly 1.
+    at_most_one = values.max(axis=0) <= 1
+    fractional = (shares > 0.5) | (at_most_one & np.any(at_most_one & (shares > 0.5)))
+    whole = (shares == 0) & ~(rates | fractional)
     if rates.all() and fractional.any():
         raise InputError(
             f"These are not counts: the columns are named as rates ({ids.listing(header, 3)}). "
@@ -149,16 +154,19 @@ class _Samples:
         return (self.are_flat(0.03) | like_ids) & (self.floor >= 20) & unlike
 
     def stray_in_few_rows(self) -> np.ndarray:
-        """Only where it is plain, and all the other samples agree."""
+        """Only where it is plain, and the other samples agree."""
         towering = self.floor > 2 * np.median(self.mean)
         level = np.median(self.rare, axis=0) > 0.25 * np.median(self.common, axis=0)
-        stray = (self.are_flat(0.15) | towering) & (self.floor >= 100) & level
-        agree = self.share_of_rare[~stray].max(initial=0) < 0.1
-        return stray & agree & (self.mean[self.usual].min() >= 20) & (stray.mean() < 0.5)
+        beyond = (self.floor > np.median(self.values.max(axis=0))) & (self.floor.min() == 0)
+        stray = (((self.are_flat(0.15) | towering) & level) | beyond) & (self.floor >= 100)
+        if stray.mean() >= 0.5:
+            return np.zeros_like(stray)
+        agree = (self.share_of_rare[~stray] >= 0.1).sum() <= (~stray).sum() // 5
+        return stray & agree & (np.median(self.mean[~stray]) >= 20)
 
 
 def without_stray_features(raw: Raw) -> Raw:
-    """Leave out what describes the samples, at either end of the features.
+    """Leave out what describes the samples, which is mostly at either end of the features.
 
     There are three signs: the name of a covariate or a tally, an id unlike the others, and values
     like a design's or a total's. The name and one more settle it; less is an error.
@@ -174,15 +182,23 @@ def without_stray_features(raw: Raw) -> Raw:
         named, unlike = names.is_about(label), _is_unlike(label, others)
         if names.is_leftover(label) or not others or not (named or unlike):
             return False
-        if not named and np.isnan(matrix[i]).any():  # an error of its own
+        if not named and not np.isfinite(matrix[i]).all():  # an error of its own
             return False
-        like_a_total = (named or " " in label) and _is_like_a_total(matrix, i)
-        telling = like_a_total or _is_like_a_design(matrix, i)
-        if (named and not (unlike or telling)) or (telling and not named):
+        telling = _is_like_a_total(matrix, i, named or " " in label) or _is_like_a_design(matrix, i)
+        settled = named and (unlike or telling)
+        if not (settled or telling) and names.is_also_a_gene(label):
+            return False
+        if (named or telling) and not settled:
             doubtful.append(label)
         return named or telling
 
     stray = names.at_the_ends(len(labels), is_stray)
+    # Among numbered features, such a row stands out wherever it is.
+    if len(worded := names.not_numbered(labels)) <= _FEW_ROWS:
+        for i in worded:
+            name = labels[i]
+            if names.is_about(name) and not names.is_also_a_gene(name) and _is_unlike(name, others):
+                stray[i] = is_stray(i)
     if doubtful:
         raise InputError(
             f"{ids.listing(dict.fromkeys(doubtful))} may describe the samples rather than count a "
@@ -204,8 +220,13 @@ def _is_unlike(label: str, ids_of_features: list[str]) -> bool:
     )
 
 
-def _is_like_a_total(matrix: np.ndarray, i: int) -> bool:
-    return bool(np.all(2 * matrix[i].astype(float) >= np.nansum(matrix, axis=0)))
+def _is_like_a_total(matrix: np.ndarray, i: int, worded: bool) -> bool:
+    """At least the sum of the rest. Unless its id is ``worded`` so, it must keep close to that."""
+    rest = np.nansum(matrix, axis=0, dtype=float) - matrix[i]
+    if not np.all((matrix[i] >= rest) & (rest > 0)):
+        return False
+    ratios = matrix[i] / rest
+    return worded or bool(len(ratios) > 2 and ratios.max() < min(2, 1.15 * ratios.min()))
 
 
 def _is_like_a_design(matrix: np.ndarray, i: int) -> bool:
