@@ -247,3 +247,35 @@ def test_what_is_too_large_is_refused_quickly(tmp_path):
     )
     assert done.stdout.splitlines() == ["2 True"] * len(commands)
     assert done.stderr.count("Too many") == len(commands) - 1
+
+
+def test_the_last_variable_is_tested_unless_it_is_a_nuisance(analyse):
+    sheet = SHEET.assign(batch=np.repeat(list("xy"), 20), sex=np.resize(list("ffmm"), 40))
+    with pytest.raises(cf.InputError, match=r"'batch' looks like one to adjust.*--term condition"):
+        analyse("rank", COUNTS, sheet, "~ condition + batch")
+    with pytest.raises(cf.InputError, match="--term condition"):
+        analyse("rank", COUNTS, sheet.assign(pig=sheet["subject"]), "~ condition + C(pig)")
+    assert analyse("rank", COUNTS, sheet, "~ condition + batch", term="batch").term == "batch"
+    assert analyse("rank", COUNTS, sheet, "~ batch").term == "batch"
+    summary = analyse("rank", COUNTS, sheet, "~ condition + sex").summary()
+    assert summary.startswith("Compared sex: m against f, adjusted for condition;")
+
+
+@pytest.mark.parametrize(
+    ("design", "contrast", "sign"),
+    [
+        ("~ condition", None, 1),
+        ('~ C(condition, Treatment("treated"))', None, -1),
+        ("~ condition", ("control", "treated"), -1),
+    ],
+)
+def test_the_direction_follows_the_reference(analyse, tmp_path, design, contrast, sign):
+    counts = COUNTS.copy()
+    counts.iloc[0] *= np.resize([1, 1000], 40)
+    result = analyse("rank", counts, SHEET, design, contrast=contrast)
+    assert result.features["effect"].iloc[0] == pytest.approx(sign, abs=0.1)
+    direction = f"a positive effect means higher in {'treated' if sign > 0 else 'control'}"
+    assert direction in result.summary().splitlines()[0]
+    folder = result.save(tmp_path / "saved")
+    assert direction in (folder / "summary.json").read_text()
+    assert pd.read_csv(folder / "feature_results.tsv", sep="\t")["highest_in"][0] == "treated"

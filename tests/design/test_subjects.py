@@ -200,3 +200,12 @@ def test_it_stops_where_the_subject_leaves_no_replicates():
     with pytest.raises(cf.InputError, match=r"'tank'.*no replicates.*--no-subject"):
         compare("~ diet", sheet=sheet, counts=counts)
     assert compare("~ diet", sheet=sheet, counts=counts, subject=False).study.table.shape[1] == 48
+
+
+@pytest.mark.parametrize(("subject", "size"), [("mouse", 6), (None, 6), (False, 24)])
+def test_subjects_in_an_analysis(analyse, subject, size):
+    result = analyse("rank", COUNTS.rename(index="g{}".format), SHEET, "~ diet", subject=subject)
+    assert result.groups == {"chow": size, "fat": size}
+    assert result.settings["subject"] == (subject is not False and "mouse")
+    assert ("'mouse' was taken as the subject" in result.summary()) == (subject is None)
+    assert (result.features["qvalue"] < 0.05).any() == (subject is False)

@@ -91,6 +91,24 @@ class Design:
             whole=whole,
         )
 
+    def without_interactions_of(self, variables: tuple[str, ...]) -> "Design":
+        """This design, less the terms in which these variables interact with others."""
+        whole, own = self.whole or self, set(variables)
+        terms = {
+            term: columns
+            for term, columns in whole.terms.items()
+            if not (own and own < set(self.term_variables.get(term, ())))
+        }
+        if len(terms) == len(whole.terms):
+            return self
+        kept = [j for columns in terms.values() for j in columns]
+        fewer = replace(
+            whole,
+            columns=tuple(whole.columns[j] for j in kept),
+            terms={term: [kept.index(j) for j in columns] for term, columns in terms.items()},
+        )
+        return fewer.with_rows(np.ascontiguousarray(whole.matrix[:, kept]), self.variables)
+
     def __repr__(self) -> str:
         return (
             f"Design({self.formula or 'matrix'}: {len(self.matrix):,} samples, "

@@ -39,6 +39,8 @@ class Hypothesis:
     """A code for each sample, where subjects have several and so are blocks of the matrix."""
     variables: tuple[str, ...] = ()
     """The variables of the term: several for an interaction."""
+    partners: tuple[str, ...] = ()
+    """The variables that interact with the term, at whose reference its effect is taken."""
     meaning: str = ""
     """What is tested, in words, where the fields above do not say it."""
     conditions: tuple[str, ...] = ()
@@ -124,6 +126,7 @@ def hypothesis_for(design: Design, target: Target) -> Hypothesis:
         groups=groups,
         blocks=_blocks(design, target),
         variables=target.variables,
+        partners=tuple(partners_of(design, target)),
         meaning=_meaning(design, target, groups, tested[:, kept[null.shape[1] :]]),
         conditions=_conditions(design, target),
     )

@@ -38,8 +38,12 @@ class Comparison:
     @cached_property
     def regressors(self) -> np.ndarray:
         """Samples × regressors, centred in each block."""
-        parts = [self.coding[self.labels[span]] for span in self.spans]
-        return np.concatenate([part - part.mean(axis=0) for part in parts])
+        return centred(self.coding[self.labels], self.spans)
+
+    @property
+    def n_free(self) -> int:
+        """The degrees of freedom within the blocks."""
+        return len(self.labels) - len(self.blocks)
 
     def n_arrangements(self, most: float) -> float:
         """The number of distinct ways to place the labels, or infinity if it is above `most`."""
@@ -56,6 +60,11 @@ def spans(blocks: list[np.ndarray]) -> list[slice]:
     return [slice(start, end) for start, end in itertools.pairwise(ends)]
 
 
+def centred(columns: np.ndarray, spans: list[slice]) -> np.ndarray:
+    """Columns less their mean in each block."""
+    return np.concatenate([columns[span] - columns[span].mean(axis=0) for span in spans])
+
+
 def scores(values: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:
     """Centred mid-ranks within each block, over the block's size plus one (Prentice 1979)."""
     return np.hstack(
@@ -67,37 +76,62 @@ def scores(values: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def statistics(scored: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
-    """The quadratic form of each feature, and its asymptotic p-value."""
+def statistics(
+    scored: np.ndarray,
+    comparison: Comparison,
+    tested: np.ndarray | None = None,
+    regressors: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The quadratic form of each feature, and its asymptotic p-value.
+
+    The sums are of `tested` times `regressors`, by default the scores and the comparison's own.
+    Their covariance is always that of the scores.
+    """
     from scipy.special import chdtrc
 
-    whitening, df = _whitening(scored, comparison)
-    sums = np.einsum("fn,nq->fq", scored, comparison.regressors)
+    regressors = comparison.regressors if regressors is None else regressors
+    whitening, df = _whitening(scored, comparison.spans, regressors)
+    sums = np.einsum("fn,nq->fq", scored if tested is None else tested, regressors)
     statistic = np.square(np.einsum("fq,fqr->fr", sums, whitening)).sum(axis=1)
     return statistic, chdtrc(np.maximum(df, 1), statistic)
 
 
-def exact_pvalues(scored: np.ndarray, comparison: Comparison) -> np.ndarray:
+def sandwiched(scored: np.ndarray, tested: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+    """The quadratic form under a covariance that lets each sample have its own spread."""
+    products = regressors[:, :, None] * regressors[:, None, :]
+    covariance = np.einsum("fn,nqr->fqr", np.square(scored), products)
+    sums = np.einsum("fn,nq->fq", tested, regressors)
+    return np.einsum("fq,fqr,fr->f", sums, np.linalg.pinv(covariance, hermitian=True), sums)
+
+
+def exact_pvalues(scored: np.ndarray, comparison: Comparison, observed: np.ndarray) -> np.ndarray:
     """The share of all arrangements of the labels that reach each feature's statistic."""
-    matches, tried = _matches(scored, comparison, _all_arrangements(comparison), math.inf)
+    matches, tried = _matches(scored, comparison, observed, _all_arrangements(comparison), math.inf)
     return matches / tried
 
 
 def permutation_pvalues(
-    scored: np.ndarray, comparison: Comparison, n_resamples: int, seed: int, *, adaptive: bool
+    scored: np.ndarray,
+    comparison: Comparison,
+    observed: np.ndarray,
+    n_resamples: int,
+    seed: int,
+    *,
+    adaptive: bool,
 ) -> np.ndarray:
     """Monte Carlo p-values. If `adaptive`, a feature stops once it is plainly unremarkable."""
     batches = _random_arrangements(comparison, n_resamples, seed)
     enough = _ENOUGH_MATCHES if adaptive else math.inf
-    matches, tried = _matches(scored, comparison, batches, enough)
+    matches, tried = _matches(scored, comparison, observed, batches, enough)
     return (matches + 1) / (tried + 1)
 
 
-def _whitening(scored: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
+def _whitening(
+    scored: np.ndarray, spans: list[slice], x: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """For each feature, a root of the pseudo-inverse of its sums' covariance, and its rank."""
-    x = comparison.regressors
     covariance = np.zeros((len(scored), x.shape[1], x.shape[1]))
-    for span in comparison.spans:
+    for span in spans:
         spread = np.square(scored[:, span]).sum(axis=1) / (span.stop - span.start - 1)
         covariance += spread[:, None, None] * (x[span].T @ x[span])
     values, vectors = np.linalg.eigh(covariance)
@@ -106,7 +140,11 @@ def _whitening(scored: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, 
 
 
 def _matches(
-    scored: np.ndarray, comparison: Comparison, batches: Iterator[np.ndarray], enough: float
+    scored: np.ndarray,
+    comparison: Comparison,
+    observed: np.ndarray,
+    batches: Iterator[np.ndarray],
+    enough: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many arrangements reach each feature's statistic, and how many were tried.
 
@@ -115,10 +153,10 @@ def _matches(
     """
     ordered = np.hstack([np.sort(scored[:, span], axis=1) for span in comparison.spans])
     patterns, pattern_of = np.unique(ordered, axis=0, return_inverse=True)
-    observed = statistics(scored, comparison)[0].round(_DECIMALS)
+    observed = observed.round(_DECIMALS)
     cases, case_of = np.unique(pattern_of.ravel() + 1j * observed, return_inverse=True)
     pattern, bar = cases.real.astype(int), cases.imag - 10.0**-_DECIMALS
-    whitening = _whitening(patterns, comparison)[0]
+    whitening = _whitening(patterns, comparison.spans, comparison.regressors)[0]
     matches, tried = np.zeros((2, len(cases)), dtype=np.int64)
     for labels in batches:
         active = np.flatnonzero(matches < enough)

@@ -159,7 +159,7 @@ def mock(table: cf.CountTable, design: str | None, **given: Any) -> Result:
 
 
 @table_command(
-    option("--term", metavar="NAME", help="The variable to test.  [default: the design's last]"),
+    options.comparison,
     option("--method", type=one_of("auto", "exact", "permutation", "asymptotic")),
 )
 def rank(table: cf.CountTable, design: str | None, **given: Any) -> Result:
