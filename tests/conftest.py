@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-SLOW_FIXTURES = {"shared", "start_cluster", "browser"}
+# The stages that resample nothing, and the example of each public function.
+QUICK = {"io", "data", "design", "model", "test_docstrings.py"}
 
 
 def pytest_addoption(parser):
@@ -13,16 +14,14 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
 
 
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path.parent == ROOT / "tests":
+        return collection_path.name not in QUICK or None
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("quick"):
-        return
-    first_cases = {}
-    for item in items:
-        if not SLOW_FIXTURES & set(item.fixturenames):
-            first_cases.setdefault(item.nodeid.partition("[")[0], item)
-    kept = set(first_cases.values())
-    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
-    items[:] = first_cases.values()
+    if config.getoption("quick"):
+        items[:] = [item for item in items if "shared" not in item.fixturenames]
 
 
 def pytest_runtest_setup(item):
