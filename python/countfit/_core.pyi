@@ -7,7 +7,7 @@ import numpy as np
 from ._base.runner import Work
 from ._base.types import Counts
 from ._design.layout import Layout
-from ._fit_tests.regression.analysis import Request
+from ._fit_tests.regression.model import Regression, Truth
 from ._fit_tests.smooth import Budget
 from ._model.dispersion.models import BuiltIn, Fitted
 from ._model.genewise import Models
@@ -44,8 +44,7 @@ def dispersion_profiles(
 def resample_dispersions(
     layout: Layout, fitted: Fitted, by_pattern: bool, seed: int, block: Block, work: Work
 ) -> dict[str, Any]: ...
-def regression_fit(counts: Counts, layout: Layout, request: Request) -> dict[str, Any]: ...
-def regression_resample(
-    layout: Layout, models: Models, request: Request, seed: int, block: Block, work: Work
+def fit_regressions(
+    counts: Counts, layout: Layout, request: Regression, truth: Truth | None, work: Work
 ) -> dict[str, Any]: ...
 def __getattr__(name: str) -> Any: ...

@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from countfit._model.residuals import Block, Resampled
 if TYPE_CHECKING:
     from countfit._base.runner import Runner, Work
     from countfit._design.design import Design
+
+T = TypeVar("T")
 
 # Residuals in one block of resamples: 16 MB in single precision.
 VALUES_PER_BLOCK = 2**22
@@ -67,6 +70,13 @@ class Envelope(Result):
         )
 
 
+class Pilots(NamedTuple):
+    bands: np.ndarray
+    """Lower bounds, medians and upper bounds: 3 × responses × samples."""
+    level: float
+    failed_fits: int
+
+
 @dataclass(frozen=True)
 class ResidualTests:
     """Both tests of each response. Where an axis has length 2: vertical distance, then Pearson."""
@@ -110,40 +120,42 @@ def residual_tests(
     runner: Runner,
     label: str,
 ) -> ResidualTests:
-    """Sets `observed` (ordered residuals, responses × samples) against its resamples.
+    """Sets `observed` (ordered residuals, responses × samples) against its resamples."""
+    pilots = run_pilots(resample, observed.size, n_pilots, runner, label)
+    medians = pilots.bands[1]
+    statistics = sums_of_squares(observed.astype(medians.dtype), medians)
+    task = partial(_tally, resample, medians, statistics)
+    tallies = map_blocks(task, observed.size, n_resamples, runner, label)
+    greater, tied = np.sum([counts for counts, _ in tallies], axis=0)
+    failed = pilots.failed_fits + sum(failures for _, failures in tallies)
+    return ResidualTests(pilots.bands, pilots.level, statistics, greater, tied, n_resamples, failed)
 
-    The medians come from separate pilot resamples, so that the observed and the simulated residuals
-    stay exchangeable. A very large table gets fewer than `n_pilots`.
-    """
-    n_pilots = min(n_pilots, max(VALUES_IN_PILOTS // observed.size, FEWEST_PILOTS))
 
+def map_blocks(
+    task: Callable[[Block, Work], T],
+    size: int,
+    count: int,
+    runner: Runner,
+    label: str,
+    first: int = 0,
+) -> list[T]:
+    """`task` on `count` resamples of `size` counts each, in blocks that fit in memory."""
     # However large the table, a block has a resample for each thread.
     threads = runner.threads or (runner.executor is None and os.cpu_count()) or 1
+    pieces = runner.split(count, max(VALUES_PER_BLOCK // size, threads))
+    blocks = [(len(piece), (Block(first + int(piece[0]), len(piece)),)) for piece in pieces]
+    return runner.map(task, blocks, total=count, label=label)
 
-    def blocks(first: int, count: int) -> list[Block]:
-        pieces = runner.split(count, max(VALUES_PER_BLOCK // observed.size, threads))
-        return [Block(first + int(piece[0]), len(piece)) for piece in pieces]
 
-    pilots = runner.map(
-        resample,
-        [(block.count, (block,)) for block in blocks(FIRST_PILOT, n_pilots)],
-        total=n_pilots,
-        label=f"{label} (pilot)",
-    )
-    bands, level = _bands([block for block, _ in pilots])
-    failed = sum(failures for _, failures in pilots)
-    del pilots
-    medians = bands[1]
-    statistics = _statistics(observed.astype(medians.dtype), medians)
-    tallies = runner.map(
-        _tally,
-        [(b.count, (resample, b, medians, statistics)) for b in blocks(0, n_resamples)],
-        total=n_resamples,
-        label=label,
-    )
-    greater, tied = np.sum([counts for counts, _ in tallies], axis=0)
-    failed += sum(failures for _, failures in tallies)
-    return ResidualTests(bands, level, statistics, greater, tied, n_resamples, failed)
+def run_pilots(resample: Resample, size: int, count: int, runner: Runner, label: str) -> Pilots:
+    """The medians and the envelope. A very large table gets fewer pilots than `count`.
+
+    They are separate resamples, so that the observed and the simulated residuals stay exchangeable.
+    """
+    count = min(count, max(VALUES_IN_PILOTS // size, FEWEST_PILOTS))
+    blocks = map_blocks(resample, size, count, runner, f"{label} (pilot)", FIRST_PILOT)
+    bands, level = _bands([block.ordered for block in blocks])
+    return Pilots(bands, level, sum(block.failed_fits for block in blocks))
 
 
 def _bands(blocks: list[np.ndarray]) -> tuple[np.ndarray, float]:
@@ -166,7 +178,7 @@ def _bands(blocks: list[np.ndarray]) -> tuple[np.ndarray, float]:
     return bands.reshape(3, *shape), 1 - 2 * tail / (count + 1)
 
 
-def _statistics(ordered: np.ndarray, medians: np.ndarray) -> np.ndarray:
+def sums_of_squares(ordered: np.ndarray, medians: np.ndarray) -> np.ndarray:
     """The sums of squares about the medians and about zero."""
     sums = [np.einsum("...i,...i->...", part, part) for part in (ordered - medians, ordered)]
     return np.array(sums, dtype=np.float64)
@@ -174,14 +186,14 @@ def _statistics(ordered: np.ndarray, medians: np.ndarray) -> np.ndarray:
 
 def _tally(
     resample: Resample,
-    block: Block,
     medians: np.ndarray,
     observed: np.ndarray,
+    block: Block,
     work: Work,
 ) -> tuple[np.ndarray, int]:
     """How many resamples of a block exceed the observed statistics, how many tie, and failures."""
     ordered, failures = resample(block, work)
-    excess = _statistics(ordered, medians) - observed[:, None]
+    excess = sums_of_squares(ordered, medians) - observed[:, None]
     # Rounding in the residuals moves a small distance by more than its own relative error.
     tolerance = TIE * (np.sqrt(observed * observed[1])[:, None] + TIE)
     greater = np.count_nonzero(excess > tolerance, axis=1)

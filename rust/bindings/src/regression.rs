@@ -1,12 +1,11 @@
-//! The regression of one count response.
+//! Count regressions.
 
 use countfit_core::Error;
-use countfit_core::regression::{self, Model, Request};
-use numpy::{IntoPyArray, PyArrayMethods};
+use countfit_core::regression::{self, Model, Request, Truth};
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use crate::arguments::{Block, CountsArg, LayoutArg, ModelsArg, Resampled};
+use crate::arguments::{Array, CountsArg, LayoutArg, matrix};
 use crate::work::{Work, to_python};
 
 /// Python's `Request`.
@@ -14,7 +13,6 @@ use crate::work::{Work, to_python};
 struct RequestArg {
     model: String,
     adjusted: bool,
-    by_pattern: bool,
 }
 
 impl RequestArg {
@@ -25,49 +23,54 @@ impl RequestArg {
             "nbp" => Model::Nbp,
             _ => return Err(to_python(Error::Invalid("unknown regression model"))),
         };
-        Ok(Request { model, adjusted: self.adjusted, by_pattern: self.by_pattern })
+        Ok(Request { model, adjusted: self.adjusted })
     }
 }
 
+/// Python's `Truth`.
+#[derive(FromPyObject)]
+struct TruthArg<'py> {
+    rates: Array<'py, f64>,
+    phi: f64,
+}
+
+/// With responses in rows.
+#[derive(IntoPyObject)]
+struct Fits<'py> {
+    rates: Bound<'py, PyArray2<f64>>,
+    phi: Bound<'py, PyArray2<f64>>,
+    /// No rows, but for NBP.
+    alpha: Bound<'py, PyArray2<f64>>,
+    loglik: Bound<'py, PyArray1<f64>>,
+    converged: Bound<'py, PyArray1<bool>>,
+}
+
 #[pyfunction]
-fn regression_fit<'py>(
+fn fit_regressions<'py>(
     py: Python<'py>,
     counts: CountsArg,
     layout: LayoutArg,
     request: RequestArg,
-) -> PyResult<Bound<'py, PyDict>> {
-    let (counts, layout, request) = (counts.view()?, layout.build()?, request.build()?);
-    let fit = py.detach(|| regression::fit(&counts, &layout, request)).map_err(to_python)?;
-    let result = PyDict::new(py);
-    result.set_item("rates", fit.rates.into_pyarray(py))?;
-    result.set_item("phi", fit.phi.into_pyarray(py))?;
-    result.set_item("alpha", fit.alpha)?;
-    result.set_item("loglik", fit.log_likelihood)?;
-    result.set_item("converged", fit.converged)?;
-    result.set_item("ordered", fit.ordered_residuals.into_pyarray(py))?;
-    Ok(result)
-}
-
-#[pyfunction]
-fn regression_resample<'py>(
-    py: Python<'py>,
-    layout: LayoutArg,
-    models: ModelsArg,
-    request: RequestArg,
-    seed: u64,
-    block: Block,
+    truth: Option<TruthArg>,
     work: Work,
-) -> PyResult<Resampled<'py, f64>> {
-    let (layout, models, request) = (layout.build()?, models.view()?, request.build()?);
-    let plan = (seed, block.first..block.first + block.count);
-    let (rows, failed_fits) =
-        work.run(py, |job| regression::resample(&layout, models, request, plan, job))?;
-    let ordered = rows.into_pyarray(py).reshape([block.count, 1, layout.n_samples()])?;
-    Ok(Resampled { ordered, failed_fits })
+) -> PyResult<Fits<'py>> {
+    let (counts, layout, request) = (counts.view()?, layout.build()?, request.build()?);
+    let truth = match &truth {
+        Some(truth) => Some(Truth { rates: truth.rates.values()?, phi: truth.phi }),
+        None => None,
+    };
+    let fits = work.run(py, |job| regression::fit(&counts, &layout, request, truth, job))?;
+    let (rates, phi): (Vec<_>, Vec<_>) = fits.iter().map(|f| (&f.rates[..], &f.phi[..])).unzip();
+    Ok(Fits {
+        rates: matrix(py, rates.concat(), layout.n_patterns())?,
+        phi: matrix(py, phi.concat(), phi.first().map_or(1, |own| own.len()))?,
+        alpha: matrix(py, fits.iter().filter_map(|fit| fit.alpha).flatten().collect(), 2)?,
+        loglik: PyArray1::from_iter(py, fits.iter().map(|fit| fit.log_likelihood)),
+        converged: PyArray1::from_iter(py, fits.iter().map(|fit| fit.converged)),
+    })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("MAX_NBP_POWER", regression::MAX_POWER)?;
-    module.add_function(wrap_pyfunction!(regression_fit, module)?)?;
-    module.add_function(wrap_pyfunction!(regression_resample, module)?)
+    module.add_function(wrap_pyfunction!(fit_regressions, module)?)
 }

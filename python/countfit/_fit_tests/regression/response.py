@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,18 @@ import pandas as pd
 from countfit import limits
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._base.types import DesignLike, FilePath
 from countfit._data.table import CountTable
 from countfit._design.design import Design, build_design
 from countfit.io import read_frame
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Column: TypeAlias = "str | pd.Series | pd.DataFrame | ArrayLike"
+"""A value for each observation, or the name of a column that has them."""
+Table: TypeAlias = "pd.DataFrame | Mapping[str, ArrayLike] | FilePath"
+Rows = TypeVar("Rows", pd.Series, pd.DataFrame)
 
 _OFFSET = re.compile(r"(?:^|\+)\s*offset\(\s*(?:np\.)?log\(([^()]+)\)\s*\)(?=\s*(?:[-+]|$))")
 
@@ -31,7 +40,9 @@ class Response:
     sizes: np.ndarray
 
 
-def as_response(y: Any, design: Any, metadata: Any, size_factors: Any) -> Response:
+def as_response(
+    y: Column | None, design: DesignLike, metadata: Table | None, size_factors: Column | None
+) -> Response:
     """Validates the data of `regression_test`."""
     if isinstance(y, str) and "~" in y:
         if design is not None and metadata is not None:
@@ -81,7 +92,7 @@ def in_plain_terms(message: str) -> str:
     return re.sub(pattern, lambda match: words.get(match[0], match[0]), message)
 
 
-def _frame(metadata: Any) -> pd.DataFrame | None:
+def _frame(metadata: Table | None) -> pd.DataFrame | None:
     if metadata is None or isinstance(metadata, pd.DataFrame):
         return metadata
     if isinstance(metadata, str | os.PathLike):
@@ -93,7 +104,7 @@ def _frame(metadata: Any) -> pd.DataFrame | None:
         raise InputError(f"metadata must be a DataFrame, a dict or a path ({error}).") from None
 
 
-def _left_side(left: str, y: Any, frame: pd.DataFrame | None) -> Any:
+def _left_side(left: str, y: Column | None, frame: pd.DataFrame | None) -> Column:
     """The response, where the formula names one. Counts that are given too must be the same."""
     if y is None:
         return _column(left, frame, "response").rename(left.strip().strip("`"))
@@ -126,7 +137,7 @@ def _column(name: str, frame: pd.DataFrame | None, role: str) -> pd.Series:
     return frame.iloc[:, found[0]]
 
 
-def _series(given: Any, role: str) -> pd.Series:
+def _series(given: Column, role: str) -> pd.Series:
     """One value for each observation, in a Series of our own."""
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
@@ -143,7 +154,7 @@ def _series(given: Any, role: str) -> pd.Series:
     return pd.Series(array)
 
 
-def _aligned(given: Any, labels: pd.Index, what: str) -> Any:
+def _aligned(given: Rows, labels: pd.Index, what: str) -> Rows:
     """The rows of `given` for the observations: by label, or in order where a side has none."""
     if given.index.equals(labels):
         return given
@@ -167,7 +178,9 @@ def _is_plain(index: pd.Index) -> bool:
     return index.equals(pd.RangeIndex(len(index)))
 
 
-def _numbers(values: pd.Series, rule: str, faults: dict[str, Any]) -> np.ndarray:
+def _numbers(
+    values: pd.Series, rule: str, faults: dict[str, Callable[[np.ndarray], np.ndarray]]
+) -> np.ndarray:
     """`values` as floats, or an error with the `rule` and the first of the `faults` to apply."""
     plain = values if values.dtype.kind in "iuf" else values.astype(str)
     numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -204,7 +217,7 @@ def _counts(values: pd.Series) -> np.ndarray:
     return counts.astype(np.int64)
 
 
-def _sizes(given: Any, frame: pd.DataFrame) -> np.ndarray:
+def _sizes(given: Column | None, frame: pd.DataFrame) -> np.ndarray:
     if given is None:
         return np.ones(len(frame))
     if isinstance(given, str):
