@@ -7,6 +7,7 @@ design <- read("design")
 for (name in names(pipelines)) {
   run <- function() pipelines[[name]](counts, design, as.integer(arguments[2]))
   found <- run()
-  found$seconds <- sum(system.time(run())[c("user.self", "sys.self")])
+  # R compiles functions during their first two calls.
+  found$seconds <- min(replicate(3, sum(system.time(run())[c("user.self", "sys.self")])))
   write.csv(found, name, row.names = FALSE)
 }

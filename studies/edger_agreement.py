@@ -1,7 +1,7 @@
 """How close the `edger` and `voom` tests come to the real pipelines. Needs R with edgeR 4.4.
 
-`shared` is the share of the hits of either (q < 0.05) that both have. Times are CPU seconds of a
-second call on one thread, from the counts to the p-values.
+`shared` is the share of the hits of either (q < 0.05) that both have. Times are the least CPU
+seconds of three warm calls on one thread, from the counts to the p-values.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import argparse
 import subprocess
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,13 +23,13 @@ from countfit._data.values import dense
 from countfit._design.hypothesis import Hypothesis, hypothesis_of
 from countfit._design.study import Study, prepare
 from countfit._differential.edger import edger
-from countfit._differential.outcome import HIT_Q
+from countfit._differential.outcome import HIT_Q, Test
 from countfit._differential.voom import voom
 from countfit.cli.examples import _DEMO
 
 HERE = Path(__file__).resolve().parent
 PIPELINES = HERE.parent / "tests/oracles/differential/pipelines.R"
-# The last term is tested. `batch` (three levels) and `dose` are made up, and have no effect.
+# The last term is tested. `batch` (three levels) and `dose` are made up.
 CASES = [
     ("airway", "~ cell_line + dex"),
     ("ngp_nutlin", "~ treatment"),
@@ -37,10 +38,10 @@ CASES = [
     ("demo", "~ condition"),
     ("kostic_crc", "~ tissue"),
     ("arabidopsis", "~ treatment + replicate"),
-    ("airway", "~ dex + cell_line"),
     ("zhang_neuroblastoma_5000", "~ dose + batch + mycn"),
     ("vandeputte_crohn", "~ dose + status"),
-    ("ngp_nutlin", "~ batch * treatment"),
+    ("props_lakes", "~ lake + season"),
+    ("props_lakes", "~ lake * season"),
 ]
 
 
@@ -63,15 +64,18 @@ def real_answers(study: Study, hypothesis: Hypothesis) -> dict[str, pd.DataFrame
         return {name: pd.read_csv(Path(work, name)) for name in ("edger", "voom")}
 
 
+def seconds(test: Test, study: Study, hypothesis: Hypothesis) -> float:
+    # A copy of a study has forgotten its features' totals.
+    timer = timeit.Timer(lambda: test(study.replace(), hypothesis), timer=time.process_time)
+    return min(timer.repeat(3, 1))
+
+
 def compare(table: cf.CountTable, design: str) -> Iterator[dict[str, object]]:
     study = prepare(table, design, {"threads": 1})
     hypothesis = hypothesis_of(study, list(study.design.terms)[-1])
     answers = real_answers(study, hypothesis)
     for test in (edger, voom):
-        test(study, hypothesis)
-        start = time.process_time()
-        ours = test(study.replace(), hypothesis)
-        seconds = time.process_time() - start
+        ours = test(study, hypothesis)
         real = answers[test.__name__].set_index("row").reindex(np.arange(table.shape[0]) + 1)
         pvalues = real["pvalue"].to_numpy()
         hits = benjamini_hochberg(pvalues) < HIT_Q
@@ -83,11 +87,8 @@ def compare(table: cf.CountTable, design: str) -> Iterator[dict[str, object]]:
             "real_hits": hits.sum(),
             "our_hits": ours.hits.sum(),
             "shared": np.sum(hits & ours.hits) / either if either else np.nan,
-            "p_ratio_99%": np.exp(
-                np.nanquantile(abs(np.log(ours.columns["pvalue"] / pvalues)), 0.99)
-            ),
             "real_s": real["seconds"].max(),
-            "our_s": seconds,
+            "our_s": seconds(test, study, hypothesis),
         }
 
 
@@ -100,4 +101,4 @@ if __name__ == "__main__":
         for name, design in CASES
         for row in compare(read(data, name), design)
     ]
-    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format))
+    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.4f}".format))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pipeline_cases import TABLES, beside_r
-from scipy.special import xlogy
+from scipy.special import digamma, polygamma, xlogy
 from scipy.stats import nbinom
 
 from countfit._differential.deviances import adjustments
@@ -23,7 +23,7 @@ def test_edger_matches_the_real_one(table):
 def test_the_adjustments_match_sums_over_every_count(phi):
     curves, r = adjustments(phi, 1500), 1 / phi
     means = np.exp(np.linspace(curves.first, curves.last, len(curves.values)))
-    for mu, found in list(zip(means, curves.values, strict=True))[::-15]:
+    for mu, found in list(zip(means, curves.values, strict=True))[:0:-15]:
         y = np.arange(50 + mu * (3 + 40 * phi))
         chances = nbinom.pmf(y, r, r / (r + mu))
         deviances = 2 * (xlogy(y, y / mu) - (y + r) * np.log1p((y - mu) / (mu + r)))
@@ -34,8 +34,6 @@ def test_the_adjustments_match_sums_over_every_count(phi):
 
 @pytest.mark.parametrize("phi", [1e-8, 0.1, 1, 4])
 def test_the_adjustments_reach_those_of_the_gamma_distribution(phi):
-    from scipy.special import digamma, polygamma
-
     r = 1 / phi
     mean = 2 * r * (np.log(r) - digamma(r)) if phi > 1e-4 else 1
     variance = 4 * r * r * (polygamma(1, r) - phi) if phi > 1e-4 else 2

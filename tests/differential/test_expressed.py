@@ -109,6 +109,10 @@ def test_one_residual_degree_of_freedom_is_enough_and_none_is_not(test):
     assert set(run(test, counts[:, 1:], groups(1, 1)).status) == {"failed"}
 
 
+def test_two_features_give_no_prior_to_one_without_degrees_of_freedom(test):
+    assert_coherent(run(test, np.array([[0, 0, 54], [0, 54, 0], [54, 0, 54]]), groups(2, 1)))
+
+
 def test_identical_samples_give_no_hits(test):
     assert not run(test, np.repeat(noise(50, 1), 6, axis=1), groups(3, 3)).hits.any()
 

@@ -71,7 +71,9 @@ def adjustments(phi: float, largest_mean: float) -> Curves:
     total = chances.sum(axis=1)
     mean = np.einsum("my,my->m", chances, deviances) / total
     variance = np.einsum("my,my,my->m", chances, deviances, deviances) / total - mean**2
-    return Curves(first, last, np.column_stack([2 * mean / variance, 2 * mean**2 / variance]))
+    df = 2 * mean**2 / variance
+    df[0] = 0  # or thousands of means of 0 would add up to some
+    return Curves(first, last, np.column_stack([2 * mean / variance, df]))
 
 
 def _counts(phi: float, largest_mean: float) -> tuple[np.ndarray, np.ndarray]:

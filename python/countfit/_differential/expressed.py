@@ -106,7 +106,7 @@ def _normalised(counts: Counts, study: Study, hypothesis: Hypothesis) -> Express
         columns = independent(matrix[used])
         counts, matrix = counts[:, used], matrix[used][:, columns]
         # With a tested column lost, the rest would test another hypothesis.
-        n_tested = n_tested if columns[-n_tested:].all() else 0
+        n_tested = n_tested if columns[-n_tested:].all() and columns.sum() > n_tested else 0
     logs = log_factors(counts, work)
     return Expressed(counts, totals[used] * np.exp(logs - logs.mean()), matrix, n_tested, work)
 
@@ -115,6 +115,7 @@ def interval(effects: np.ndarray, errors: np.ndarray, df: np.ndarray) -> dict[st
     """The columns of log₂ fold changes and their 95% intervals, from Student's t."""
     from scipy.special import stdtrit
 
+    df = np.where(df > 0, df, 1)  # without any, the error is unknown too
     # Quantiles are slow, so they are exact only where that decides whether an interval holds 0.
     nodes = np.unique(np.geomspace(df.min(), df.max(), _QUANTILES))[::-1]
     reach = errors * np.exp(np.interp(1 / df, 1 / nodes, np.log(stdtrit(nodes, 0.975))))
