@@ -41,8 +41,11 @@ class CountTable:
         What the maker of the table left out, rounded or assumed.
     round_counts
         Round estimated counts. Logarithms, TPM, CPM and proportions are refused all the same.
-    design, size_factors
-        Defaults for the analyses: a formula or a matrix, and a factor for each sample.
+    design
+        The default for the analyses: a formula or a matrix.
+    size_factors
+        The default for the analyses, in the order of the counts: a factor for each sample, or a
+        features × samples array of them (not of their logarithms). Each row may have any scale.
 
     Attributes
     ----------
@@ -51,7 +54,7 @@ class CountTable:
     notices
         What was left out, rounded or assumed on the way in.
     design, size_factors
-        Those that came with the data (a PyDESeq2 data set), or None.
+        Those that came with the data (a DESeqDataSet, say), or None.
 
     See Also
     --------
@@ -80,7 +83,7 @@ class CountTable:
         notices: Iterable[str] = (),
         round_counts: bool = False,
         design: str | pd.DataFrame | None = None,
-        size_factors: np.ndarray | None = None,
+        size_factors: ArrayLike | None = None,
     ) -> None:
         if isinstance(counts, pd.DataFrame):
             feature_ids = counts.index if feature_ids is None else feature_ids
@@ -114,9 +117,21 @@ class CountTable:
             raise InputError(f"There are {len(annotations):,} annotations for {m:,} features.")
         self.annotations = annotations.set_axis(self.feature_ids)
         self.design = design
-        self.size_factors = size_factors
+        self.size_factors = None if size_factors is None else self._checked(size_factors)
         for notice in self.notices:
             log.info("%s", notice)
+
+    def _checked(self, size_factors: ArrayLike) -> np.ndarray:
+        try:
+            factors = np.ascontiguousarray(size_factors, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The size factors are not numbers: {error}") from None
+        if factors.shape not in (self.shape, self.shape[1:]):
+            raise InputError(
+                f"The size factors have the shape {factors.shape}. Give one for each of the "
+                f"{self.shape[1]:,} samples, or an array with the counts' shape, {self.shape}."
+            )
+        return factors
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -145,6 +160,8 @@ class CountTable:
             table.counts = table.counts[rows]
             table.feature_ids = self.feature_ids[rows]
             table.annotations = self.annotations.iloc[rows]
+            if self.size_factors is not None and self.size_factors.ndim == 2:
+                table.size_factors = self.size_factors[rows]
         if samples is not None:
             columns = _selected(samples, self.sample_ids, "sample")
             if is_sparse(table.counts):
@@ -154,8 +171,8 @@ class CountTable:
                 table.counts = table.counts.take(columns, axis=1)
             table.sample_ids = self.sample_ids[columns]
             table.metadata = self.metadata.iloc[columns]
-            if self.size_factors is not None:
-                table.size_factors = self.size_factors[columns]
+            if table.size_factors is not None:
+                table.size_factors = table.size_factors.take(columns, axis=-1)
         return table
 
     def with_counts(self, counts: Counts) -> "CountTable":

@@ -32,20 +32,28 @@ class Raw:
     """Whether a tool that estimates counts wrote these, so that they may be rounded."""
     design: str | pd.DataFrame | None = None
     size_factors: np.ndarray | None = None
+    """One for each sample, or for each count."""
 
     def transposed(self) -> "Raw":
-        return replace(self, matrix=self.matrix.T, features=self.samples, samples=self.features)
+        factors = None if self.size_factors is None else self.size_factors.T
+        turned = replace(self, features=self.samples, samples=self.features)
+        return replace(turned, matrix=self.matrix.T, size_factors=factors)
 
     def with_samples(self, keep: np.ndarray) -> "Raw":
         matrix = self.matrix.tocsr() if is_sparse(self.matrix) else self.matrix
-        factors = None if self.size_factors is None else self.size_factors[keep]
+        factors = None if self.size_factors is None else self.size_factors[..., keep]
         return replace(
             self, matrix=matrix[:, keep], samples=self.samples[keep], size_factors=factors
         )
 
     def with_features(self, keep: np.ndarray) -> "Raw":
         matrix = self.matrix.tocsr() if is_sparse(self.matrix) else self.matrix
-        return replace(self, matrix=matrix[keep], features=self.features[keep])
+        factors = self.size_factors
+        if factors is not None and factors.ndim == 2:
+            factors = factors[keep]
+        return replace(
+            self, matrix=matrix[keep], features=self.features[keep], size_factors=factors
+        )
 
     def with_zeros(self, options: ReadingOptions) -> "Raw":
         """With zeros for the missing counts, if the user says that this is what they are."""
