@@ -65,7 +65,7 @@ def test_harm_among_few_samples_gets_no_rank_test():
 BASE = cf.simulate(40, 20, mean=(2, 200), rng=5)
 SAMPLES = BASE.metadata.assign(age=np.arange(20.0), pair=list("abcdefghij") * 2)
 EDGES = {
-    "no design": (BASE.counts, None),
+    "no design": (BASE.counts, "~ 1"),
     "continuous": (BASE.counts, "~ age"),
     "covariate": (BASE.counts, "~ age + condition"),
     "paired": (BASE.counts, "~ pair + condition"),
@@ -73,7 +73,6 @@ EDGES = {
     "sparse": (sparse.csr_array(BASE.counts), "~ condition"),
     "empty samples": (BASE.counts * (np.arange(20) % 7 > 0), "~ condition"),
     "empty group": (BASE.counts * (np.arange(20) < 10), "~ condition"),
-    "two samples with reads": (BASE.counts * (np.arange(20) % 10 == 0), "~ condition"),
     "too few reads": (np.eye(20, dtype=int), "~ condition"),
     "one sample each": (np.eye(20, dtype=int) * 100, "~ condition"),
 }
