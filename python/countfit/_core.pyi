@@ -19,7 +19,13 @@ MAX_NBP_POWER: float
 MAX_THREADS: int
 
 def fit_features(
-    counts: Counts, layout: Layout, phi: np.ndarray | None, adjusted: bool, errors: bool, work: Work
+    counts: Counts,
+    layout: Layout,
+    phi: np.ndarray | None,
+    adjusted: bool,
+    errors: bool,
+    least_mean: float,
+    work: Work,
 ) -> dict[str, np.ndarray]: ...
 def draw_table(layout: Layout, models: Models, seed: int, sparse: bool, work: Work) -> Any: ...
 def smooth_components(

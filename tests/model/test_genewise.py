@@ -167,3 +167,20 @@ def test_eliminating_blocks_gives_what_dense_algebra_gives(kind):
 
     best = fit_features(counts, layout, WORK, method="apl").phi
     assert np.all(adjusted(best) > np.maximum(adjusted(best * 1.001), adjusted(best / 1.001)))
+
+
+@pytest.mark.parametrize("design", ["one-way", "blocked"])
+def test_a_least_mean_gives_the_fixed_point_of_reweighted_least_squares(design):
+    x, sizes = np.array(DESIGNS[design], float), np.geomspace(0.5, 2, 8)
+    counts = np.random.default_rng(4).negative_binomial(0.5, 0.3, (60, 8))
+    counts[:10, ::2], counts[:, 1] = 0, counts[:, 1] + 1
+    layout, phi = layout_of(x, sizes), np.full(60, 0.7)
+    fits = fit_features(counts, layout, WORK, phi=phi, errors=True, least_mean=0.5)
+    assert fits.converged.all()
+    for y, coef, se in zip(counts, fits.coef, fits.se, strict=True):
+        mu = np.maximum(sizes * np.exp(x @ coef), 0.5)
+        weighted = x.T * mu / (1 + 0.7 * mu)
+        covariance = np.linalg.inv(weighted @ x)
+        step = covariance @ weighted @ (np.log(mu / sizes) + y / mu - 1)
+        np.testing.assert_allclose(coef, step, atol=1e-6)
+        np.testing.assert_allclose(se**2, np.diag(covariance), rtol=1e-8)

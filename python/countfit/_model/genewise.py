@@ -50,9 +50,15 @@ def fit_features(
     phi: np.ndarray | None = None,
     method: str = "ml",
     errors: bool = False,
+    least_mean: float = 0,
 ) -> FeatureFits:
-    """Fits dense or CSR counts. `phi` (by feature, or features × patterns) holds the dispersion."""
-    return FeatureFits(**_core.fit_features(counts, layout, phi, method == "apl", errors, work))
+    """Fits dense or CSR counts. `phi` (by feature, or features × patterns) holds the dispersion.
+
+    With it, `least_mean` asks for DESeq2's fit, in which a mean below that counts as that. This is
+    no maximum of the likelihood, but finite for a group of zeros. Size factors should be about 1.
+    """
+    found = _core.fit_features(counts, layout, phi, method == "apl", errors, least_mean, work)
+    return FeatureFits(**found)
 
 
 def draw(

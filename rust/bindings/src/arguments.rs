@@ -118,7 +118,7 @@ macro_rules! columns {
             $name,
             numpy::PyArray1::from_iter($py, $records.iter().map(|$record| $value)),
         )?;)*
-        Ok(columns)
+        columns
     }};
 }
 pub(crate) use columns;

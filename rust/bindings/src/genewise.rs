@@ -9,6 +9,7 @@ use crate::arguments::{Array, CountsArg, LayoutArg, ModelsArg, matrix};
 use crate::work::Work;
 
 #[pyfunction]
+#[expect(clippy::too_many_arguments)]
 fn fit_features<'py>(
     py: Python<'py>,
     counts: CountsArg,
@@ -16,11 +17,12 @@ fn fit_features<'py>(
     phi: Option<Array<f64>>,
     adjusted: bool,
     errors: bool,
+    least_mean: f64,
     work: Work,
 ) -> PyResult<Bound<'py, PyDict>> {
     let (counts, layout) = (counts.view()?, layout.build()?);
     let phi = phi.as_ref().map(Array::values).transpose()?;
-    let request = genewise::Request { phi, adjusted, errors };
+    let request = genewise::Request { phi, adjusted, errors, least_mean };
     let fits = work.run(py, |job| genewise::fit(&counts, &layout, &request, job))?;
     let result = PyDict::new(py);
     result.set_item("rates", matrix(py, fits.rates, layout.n_patterns())?)?;

@@ -1,6 +1,7 @@
 //! `countfit._core`: arrays in and out, the GIL, Ctrl-C and progress. No statistics live here.
 
 mod arguments;
+mod deseq2;
 mod dispersion;
 mod genewise;
 mod linear;
@@ -17,6 +18,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("INSTRUCTION_SET", countfit_core::instruction_set())?;
     module.add("MAX_THREADS", work::MAX_THREADS)?;
+    deseq2::register(module)?;
     dispersion::register(module)?;
     genewise::register(module)?;
     linear::register(module)?;

@@ -45,12 +45,12 @@ fn smooth_bootstrap<'py>(
     let budget = Budget { resamples: budget.resamples, enough: budget.enough };
     let outcomes =
         work.run(py, |job| smooth::bootstrap(&layout, models, order, observed, budget, seed, job))?;
-    columns!(py, outcomes, {
+    Ok(columns!(py, outcomes, {
         "pvalue_raw": |outcome| outcome.pvalue_raw,
         "pvalue_continuous": |outcome| outcome.pvalue_continuous,
         "n_resamples": |outcome| outcome.resamples as f64,
         "failed_fits": |outcome| outcome.failed as f64,
-    })
+    }))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -16,7 +16,7 @@ fn fit_zero_inflated<'py>(
 ) -> PyResult<Bound<'py, PyDict>> {
     let (counts, layout) = (counts.view()?, layout.build()?);
     let fits = work.run(py, |job| zero_inflation::fit(&counts, &layout, job))?;
-    columns!(py, fits, {
+    Ok(columns!(py, fits, {
         "phi": |fit| fit.phi,
         "loglik": |fit| fit.log_likelihood,
         "live": |fit| fit.live,
@@ -25,7 +25,7 @@ fn fit_zero_inflated<'py>(
         "inflation": |fit| fit.inflation,
         "gain": |fit| fit.gain,
         "converged": |fit| f64::from(fit.converged),
-    })
+    }))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

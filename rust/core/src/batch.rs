@@ -211,17 +211,30 @@ impl<'a, S: Simd> Batch<'a, S> {
 
 /// Runs `work(buffers, batch, features, outputs)` over a table, eight features at a time and in
 /// parallel. It writes `width` outputs for each lane in turn; they come back in the table's order.
-pub fn map_table<'a, S: Simd, B, T: Copy + Default + Send>(
+pub fn map_table<'a, S: Simd, B, T: Clone + Default + Send>(
+    simd: S,
+    table: (&Counts, &'a Layout),
+    width: usize,
+    job: &Job,
+    buffers: impl Fn() -> B + Sync + Send,
+    work: impl Fn(&mut B, &Batch<'a, S>, &[usize], &mut [T]) + Sync + Send,
+) -> Result<Vec<T>> {
+    map_batches(simd, table, width, true, job, buffers, work)
+}
+
+/// As [`map_table`], with full batches alone unless it `may_compress`.
+pub fn map_batches<'a, S: Simd, B, T: Clone + Default + Send>(
     simd: S,
     (counts, layout): (&Counts, &'a Layout),
     width: usize,
+    may_compress: bool,
     job: &Job,
     buffers: impl Fn() -> B + Sync + Send,
     work: impl Fn(&mut B, &Batch<'a, S>, &[usize], &mut [T]) + Sync + Send,
 ) -> Result<Vec<T>> {
     crate::error::require(counts.samples() == layout.n_samples(), "table and design differ")?;
     let (mut sparse, mut full) = (Vec::new(), Vec::new());
-    let may_compress = compresses(layout, 0.);
+    let may_compress = may_compress && compresses(layout, 0.);
     for feature in 0..counts.features() {
         match may_compress.then(|| counts.non_zeros(feature)) {
             Some(found) if compresses(layout, found as f64) => sparse.push((found, feature)),
@@ -246,9 +259,9 @@ pub fn map_table<'a, S: Simd, B, T: Copy + Default + Send>(
         },
     )?;
     let mut table = vec![T::default(); counts.features() * width];
-    for ((features, _), outputs) in groups.iter().zip(results) {
-        for (feature, output) in features.iter().zip(outputs.chunks(width)) {
-            table[feature * width..][..width].copy_from_slice(output);
+    for ((features, _), mut outputs) in groups.iter().zip(results) {
+        for (feature, output) in features.iter().zip(outputs.chunks_mut(width)) {
+            table[feature * width..][..width].swap_with_slice(output);
         }
     }
     Ok(table)

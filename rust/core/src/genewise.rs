@@ -1,6 +1,6 @@
 //! Fits each feature of a table on its own.
 
-use crate::batch::{Batch, gather, map_table, scatter};
+use crate::batch::{Batch, gather, map_batches, scatter};
 use crate::error::require;
 use crate::fit::likelihood::saturated_poisson;
 use crate::fit::{Dispersion, Fitter};
@@ -15,6 +15,8 @@ pub struct Request<'a> {
     pub adjusted: bool,
     /// Asks for the coefficients' standard errors.
     pub errors: bool,
+    /// With held dispersions: fits as DESeq2 does, where a mean below this counts as this.
+    pub least_mean: f64,
 }
 
 /// Matrices are row-major, with features in rows.
@@ -39,12 +41,17 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
         let usable = phi.iter().all(|phi| phi.is_finite() && *phi >= 0.);
         require(usable, "dispersions must be finite and not negative")?;
     }
-    let contrasts = if request.errors { layout.contrasts() } else { &[] };
-    let width = 3 + patterns + columns + contrasts.len();
-    let table = dispatch!(Level::new(), simd => map_table(
+    let floor_applies = request.least_mean == 0. || request.least_mean > 0. && held == 1;
+    require(
+        floor_applies,
+        "a least mean must be positive, and needs one held dispersion for each feature",
+    )?;
+    let width = 3 + patterns + columns * (1 + usize::from(request.errors));
+    let table = dispatch!(Level::new(), simd => map_batches(
         simd,
         (counts, layout),
         width,
+        request.least_mean == 0.,
         job,
         || (Fitter::new(simd, layout), vec![splat(simd, 0.); held], vec![splat(simd, 0.); width]),
         |(fitter, phi, results), batch, features, outputs| {
@@ -54,7 +61,7 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
                 (None, false) => Dispersion::Ml,
                 (None, true) => Dispersion::Apl,
             };
-            fit_batch(simd, fitter, batch, dispersion, contrasts, results);
+            fit_batch(simd, fitter, batch, dispersion, request, results);
             scatter(results, outputs);
         },
     ))?;
@@ -77,20 +84,32 @@ fn fit_batch<S: Simd>(
     fitter: &mut Fitter<S>,
     batch: &Batch<S>,
     dispersion: Dispersion<S>,
-    contrasts: &[Vec<(usize, f64)>],
+    request: &Request,
     results: &mut [V<S>],
 ) {
-    let converged = fitter.fit_thoroughly(simd, batch, dispersion);
+    let (converged, height) = match dispersion {
+        Dispersion::Fixed(&[phi]) if request.least_mean > 0. => {
+            fitter.fit_as_deseq2(simd, batch, phi, request.least_mean)
+        }
+        Dispersion::Fixed(phi) => (
+            fitter.fit_thoroughly(simd, batch, dispersion),
+            fitter.likelihood(simd, batch, phi, false),
+        ),
+        _ => (
+            fitter.fit_thoroughly(simd, batch, dispersion),
+            fitter.likelihood(simd, batch, &[fitter.phi], false),
+        ),
+    };
     let estimate = [fitter.phi];
     let phi = if let Dispersion::Fixed(phi) = dispersion { phi } else { &estimate };
     results[0] = phi[0];
-    results[1] = fitter.likelihood(simd, batch, phi, false) + saturated_poisson(simd, batch);
+    results[1] = height + saturated_poisson(simd, batch);
     results[2] = keep(converged, splat(simd, 1.));
     let (rates, rest) = results[3..].split_at_mut(fitter.rates.len());
     let (coefficients, errors) = rest.split_at_mut(batch.layout.n_columns());
     rates.copy_from_slice(&fitter.rates);
     fitter.coefficients(simd, batch, coefficients);
-    if !contrasts.is_empty() {
-        fitter.standard_errors(simd, batch, phi, contrasts, errors);
+    if request.errors {
+        fitter.standard_errors(simd, batch, phi, batch.layout.contrasts(), errors);
     }
 }

@@ -23,6 +23,7 @@ mod ascent;
 mod basis;
 mod batch;
 mod counts;
+pub mod deseq2;
 pub mod dispersion;
 mod error;
 mod fit;

@@ -4,9 +4,8 @@
 //! either given or simulated, so that one estimator serves a fit and its resamples.
 
 mod curve;
-mod deseq2;
+pub(crate) mod deseq2;
 mod pooled;
-mod prior_variance;
 mod resample;
 mod table;
 mod tagwise;

@@ -83,7 +83,7 @@ pub fn trended<S: Simd>(
 }
 
 /// Linear between the points, and constant beyond them.
-fn interpolate(xs: &[f64], ys: &[f64], x: f64) -> f64 {
+pub fn interpolate(xs: &[f64], ys: &[f64], x: f64) -> f64 {
     match xs.partition_point(|&known| known <= x) {
         0 => ys[0],
         i if i == xs.len() => ys[i - 1],

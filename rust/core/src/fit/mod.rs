@@ -3,6 +3,7 @@
 //! It steps in the patterns' log rates, always within the span of the design, and so never needs
 //! the coefficients. A lane that has converged stops changing.
 
+mod floor;
 pub mod likelihood;
 pub mod normal_equations;
 mod partial;
@@ -54,6 +55,8 @@ pub struct Fitter<'a, S: Simd> {
     pub rates: Vec<V<S>>,
     /// The estimated dispersion, and where its estimation starts.
     pub phi: V<S>,
+    /// In fits at a fixed dispersion and in their information, a mean below this counts as this.
+    pub least_mean: Option<V<S>>,
     /// The log rates since [`Self::start`], which stay finite and in the span where a rate is 0.
     log_rates: Vec<V<S>>,
     sums: Vec<PatternSums<S>>,
@@ -71,6 +74,7 @@ impl<'a, S: Simd> Fitter<'a, S> {
         Self {
             layout,
             phi: splat(simd, 0.),
+            least_mean: None,
             sums: vec![PatternSums::new(simd); layout.n_patterns()],
             equations: NormalEquations::new(simd, layout),
             rates: zeros.clone(),
@@ -129,13 +133,15 @@ impl<'a, S: Simd> Fitter<'a, S> {
         dispersion: Dispersion<S>,
         tolerance: f64,
     ) -> Mask<S> {
+        if let Dispersion::Fixed(phi) = dispersion
+            && self.least_mean.is_some()
+        {
+            return self.fit_floored(simd, batch, phi, tolerance);
+        }
         let zero = splat(simd, 0.);
         let reads = batch.reads();
         let mut active = reads.simd_gt(0.);
-        for (rate, total) in self.rates.iter_mut().zip(batch.totals()) {
-            let free = if self.layout.is_one_way() { total.simd_gt(0.) } else { active };
-            *rate = keep(free, *rate);
-        }
+        self.separate_empty_blocks(simd, batch, active);
         self.phi = keep(active, self.phi);
         // Derivatives at φ = 0 are taken here, where φμ < 1e-7 and they still have their digits.
         let floor = 1e-7 / (reads + 1.);
@@ -172,6 +178,30 @@ impl<'a, S: Simd> Fitter<'a, S> {
             }
         }
         !active
+    }
+
+    /// Sets the rates of blocks without reads to 0 at once, where Newton's steps would creep there,
+    /// and all rates in the lanes that are not `active`.
+    #[inline(always)]
+    fn separate_empty_blocks(&mut self, simd: S, batch: &Batch<S>, active: Mask<S>) {
+        for block in &self.layout.basis_columns()[..self.layout.n_blocks()] {
+            let empty = active & dot(simd, block, batch.totals()).simd_eq(0.);
+            if empty.any_true() {
+                for &(pattern, _) in block {
+                    self.rates[pattern] = keep(!empty, self.rates[pattern]);
+                }
+                let fall = keep(
+                    empty & self.log_rates[block[0].0].simd_gt(-step::LEAP),
+                    splat(simd, step::LEAP),
+                );
+                block.iter().for_each(|&(pattern, _)| self.log_rates[pattern] -= fall);
+            }
+        }
+        if active.any_false() {
+            for rate in &mut self.rates {
+                *rate = keep(active, *rate);
+            }
+        }
     }
 
     /// Fits from the counts alone. The likelihood can have one maximum near the Poisson limit and
@@ -249,14 +279,14 @@ impl<'a, S: Simd> Fitter<'a, S> {
     #[inline(always)]
     fn adjust(&mut self, simd: S, phi: V<S>, slope: &mut Slope<S>) {
         self.factorise_information(simd);
-        let mut adjustment = splat(simd, 0.);
         for (pattern, row) in self.layout.basis().iter().enumerate() {
             let PatternSums { weight, squares, .. } = self.sums[pattern];
             let loss = squares - (weight - phi * squares) * self.drifts[pattern];
-            adjustment += 0.5 * loss * self.equations.variance(simd, row);
+            let score = 0.5 * loss * self.equations.variance(simd, row);
+            slope.score += score;
+            // Exact where the weights that bear on a coefficient fall in proportion.
+            slope.curvature += score * loss / weight.max(1e-300);
         }
-        slope.score += adjustment;
-        slope.curvature += adjustment * adjustment * (2. / self.layout.n_columns() as f64);
     }
 
     /// The log-likelihood at the current rates, less [`likelihood::saturated_poisson`]; with
@@ -331,11 +361,13 @@ impl<'a, S: Simd> Fitter<'a, S> {
     #[simd]
     fn sum_at(&mut self, _: S, batch: &Batch<S>, phi: &[V<S>]) {
         for (pattern, sums) in self.sums.iter_mut().enumerate() {
-            *sums = PatternSums::of(
-                batch.pattern(pattern),
-                self.rates[pattern],
-                of_pattern(phi, pattern),
-            );
+            let (counts, rate, phi) =
+                (batch.pattern(pattern), self.rates[pattern], of_pattern(phi, pattern));
+            *sums = if let Some(least) = self.least_mean {
+                PatternSums::floored(counts.0, rate, phi, least)
+            } else {
+                PatternSums::of(counts, rate, phi)
+            };
         }
     }
 

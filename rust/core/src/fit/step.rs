@@ -16,7 +16,7 @@ const SECANT_FROM: usize = 4;
 /// A zero that the design separates falls by about 1 in log rate at each step, for ever.
 const ESCAPING: f64 = -0.3;
 /// Once all else is at rest, such zeros take this many steps at once.
-const LEAP: f64 = 25.;
+pub const LEAP: f64 = 25.;
 /// A zero's fitted mean below this is 0.
 const VANISHED: f64 = 1e-9;
 
@@ -46,7 +46,7 @@ impl<S: Simd> Leash<S> {
 
     /// The length for a step of this size.
     #[inline(always)]
-    fn allow(&mut self, step: V<S>, turned: Mask<S>, iteration: usize) -> V<S> {
+    pub fn allow(&mut self, step: V<S>, turned: Mask<S>, iteration: usize) -> V<S> {
         let moves = step.simd_ne(0.);
         if iteration > PATIENCE {
             let longer = moves.select(1.5 * self.length, self.length).min(LONGEST);

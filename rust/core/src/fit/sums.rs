@@ -39,6 +39,27 @@ impl<S: Simd> PatternSums<S> {
         sums
     }
 
+    /// As [`Self::of`], where a mean below `least` counts as `least` in the weight and in the
+    /// working response of reweighted least squares. There the score is linear in the log rate.
+    #[inline(always)]
+    pub fn floored(rows: &[Row<S>], rate: V<S>, phi: V<S>, least: V<S>) -> Self {
+        let mut sums = Self::new(rate.simd);
+        for row in rows {
+            let mu = mean(rate, row.size);
+            let low = mu.simd_lt(least) & row.size.simd_gt(0.);
+            let held = low.select(least, mu);
+            let damping = 1. / phi.mul_add(held, 1.);
+            let (e, w) = ((row.y - held) * damping, held * damping);
+            sums.score += e;
+            sums.weight += w;
+            sums.cross += keep(!low, e * w);
+            if low.any_true() {
+                sums.score -= keep(low, w * ln((mu / least).max(1e-300)));
+            }
+        }
+        sums
+    }
+
     /// Adds a count, and returns its `e`.
     #[inline(always)]
     fn add(&mut self, y: V<S>, mu: V<S>, damping: V<S>) -> V<S> {

@@ -1,69 +1,156 @@
 //! DESeq2's dispersion (Love et al. 2014): each feature's own estimate at fixed means, a trend
 //! `a + b / mean` through those, and then the mode under a log-normal prior about the trend.
 
+mod local;
+mod prior_variance;
+mod trend;
+
+use prior_variance::{Spread, spread};
+pub use trend::Trend;
+
 use super::Dispersions;
-use super::curve::{in_logs, solve};
-use super::prior_variance::{Spread, spread};
-use super::table::{Kit, Table, at};
-use crate::Result;
+use super::curve::in_logs;
+use super::table::{Kit, Source, Table, at, pooled};
 use crate::batch::{self, Batch};
+use crate::error::require;
 use crate::fit::Dispersion;
 use crate::fit::normal_equations::NormalEquations;
 use crate::fit::step::{Leash, dispersion_step};
 use crate::lanes::*;
+use crate::{Counts, Job, Layout, Result};
 
 /// DESeq2's bounds on a dispersion and on a fitted mean.
 const LEAST_PHI: f64 = 1e-8;
-const LEAST_MEAN: f64 = 0.5;
+pub const LEAST_MEAN: f64 = 0.5;
 /// Own estimates below this are at the bound, and inform neither the trend nor the prior.
 const AT_BOUND: f64 = 100. * LEAST_PHI;
+/// DESeq2 1.38 wants this gain, as a share of a log-likelihood that is about minus the reads.
+const LEAST_GAIN: f64 = 1e-6;
 const MAX_ITERATIONS: usize = 50;
+/// DESeq2's default: an estimate this many standard deviations above the trend is not shrunk.
+const OUTLIER_SD: f64 = 2.;
 
-/// The parameters are `a`, `b` and the standard deviation of the prior.
+/// What the features share.
+#[derive(Clone)]
+pub struct Prior {
+    pub trend: Trend,
+    pub spread: Spread,
+}
+
+/// The model, whose trend is always parametric. The parameters are `a`, `b` and the standard
+/// deviation of the prior.
 pub fn deseq2<S: Simd>(
     table: &mut Table<S>,
     outlier_sd: f64,
     adjusted: bool,
 ) -> Result<Dispersions<S>> {
-    let (simd, samples) = (table.simd, table.depths().count() as f64);
-    let setting = Setting {
-        depth: (table.depths().map(f64::ln).sum::<f64>() / samples).exp(),
-        samples,
-        df: table.residual_df() as f64,
-        largest: samples.max(10.),
-        tolerance: table.tolerance(1e-5, 0.03),
-        adjusted,
-    };
-    let first = table.sweep_full(2, |kit, batch, _, out| {
-        let (mean, start) = setting.start(simd, kit, batch);
-        hold_means(simd, kit, batch);
-        out.copy_from_slice(&[mean, setting.own_estimate(simd, kit, start)]);
-    })?;
-    let (means, own): (Vec<_>, Vec<_>) = first.chunks(2).map(|pair| (pair[0], pair[1])).unzip();
-    let usable: Vec<usize> = (0..table.features).filter(|&f| at(&own, f) >= AT_BOUND).collect();
-    if usable.is_empty() {
-        return Ok((own, vec![0.; 3]));
+    let samples = table.depths().count() as f64;
+    let depth = (table.depths().map(f64::ln).sum::<f64>() / samples).exp();
+    let own = Own::estimate(table, depth, adjusted)?;
+    if own.usable().next().is_none() {
+        return Ok((own.phi, vec![0.; 3]));
     }
-    let [a, b] = trend(simd, &means, &own);
-    let trend = table.vectors(|f| (a + b / at(&means, f)).clamp(LEAST_PHI, 1e8));
-    let residuals = usable.iter().map(|&f| (at(&own, f) / at(&trend, f)).ln()).collect();
-    let spread = spread(simd, residuals, table.residual_df());
-    let phi = table.sweep_full(
-        1,
-        #[inline(always)]
-        |kit, batch, index, phi| {
+    let ([a, b], _) = trend::parametric(table.simd, &own.means, &own.phi);
+    let prior = own.prior(table, Trend::Parametric([a, b]));
+    Ok((own.shrink(table, &prior, outlier_sd)?, vec![a, b, prior.spread.prior_variance.sqrt()]))
+}
+
+/// The dispersions of DESeq2's tests, and each feature's mean normalised count.
+pub struct Published {
+    pub means: Vec<f64>,
+    pub phi: Vec<f64>,
+    pub prior: Prior,
+}
+
+/// As DESeq2 runs, under the `prior` or else the table's own. Size factors are taken at their
+/// scale, and a parametric trend that fails gives way to a local one.
+pub fn as_published(
+    counts: &Counts,
+    layout: &Layout,
+    prior: Option<Prior>,
+    job: &Job,
+) -> Result<Published> {
+    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    require(counts.features() > 0, "a dispersion model needs features")?;
+    let pooled = pooled(layout)?;
+    dispatch!(Level::new(), simd => {
+        let mut table = Table::new(simd, (layout, &pooled), Source::Given(*counts), job);
+        table.start()?;
+        let own = Own::estimate(&mut table, 1., true)?;
+        let prior = prior.unwrap_or_else(|| own.published_prior(&table));
+        let phi = own.shrink(&mut table, &prior, OUTLIER_SD)?;
+        Ok(Published { means: table.by_feature(&own.means), phi: table.by_feature(&phi), prior })
+    })
+}
+
+/// Each feature's own estimate, and its mean normalised count. The table keeps the fixed rates.
+struct Own<S: Simd> {
+    setting: Setting,
+    means: Vec<V<S>>,
+    phi: Vec<V<S>>,
+}
+
+impl<S: Simd> Own<S> {
+    fn estimate(table: &mut Table<S>, depth: f64, adjusted: bool) -> Result<Self> {
+        let (simd, samples) = (table.simd, table.depths().count() as f64);
+        let setting = Setting {
+            depth,
+            samples,
+            df: table.residual_df() as f64,
+            largest: samples.max(10.),
+            tolerance: table.tolerance(1e-5, 0.03),
+            adjusted,
+        };
+        let found = table.sweep_full(2, |kit, batch, _, out| {
+            let (mean, start) = setting.start(simd, kit, batch);
             hold_means(simd, kit, batch);
-            let (own, trend) = (own[index], trend[index]);
-            let outlier = (own / trend).simd_gt((outlier_sd * spread.observed_sd).exp());
-            phi[0] = outlier.select(own, setting.mode(simd, kit, (own, trend), spread));
-        },
-    )?;
-    Ok((phi, vec![a, b, spread.prior_variance.sqrt()]))
+            out.copy_from_slice(&[mean, setting.own_estimate(simd, kit, start)]);
+        })?;
+        let (means, phi) = found.chunks(2).map(|pair| (pair[0], pair[1])).unzip();
+        Ok(Self { setting, means, phi })
+    }
+
+    /// The mean and the estimate of each feature that informs the trend and the prior.
+    fn usable(&self) -> impl Iterator<Item = (f64, f64)> {
+        let all = (0..self.phi.len() * LANES).map(|f| (at(&self.means, f), at(&self.phi, f)));
+        all.filter(|&(_, phi)| phi >= AT_BOUND)
+    }
+
+    fn prior(&self, table: &Table<S>, trend: Trend) -> Prior {
+        let residuals = self.usable().map(|(mean, phi)| (phi / trend.at(mean)).ln()).collect();
+        Prior { spread: spread(table.simd, residuals, table.residual_df()), trend }
+    }
+
+    fn published_prior(&self, table: &Table<S>) -> Prior {
+        if self.usable().next().is_none() {
+            // DESeq2 stops here, and advises the own estimates: those of the Poisson.
+            let spread = spread(table.simd, vec![0.], table.residual_df());
+            return Prior { trend: Trend::Parametric([0.; 2]), spread };
+        }
+        let (coefficients, accepted) = trend::parametric(table.simd, &self.means, &self.phi);
+        let local = if accepted { None } else { Trend::local(self.usable()) };
+        self.prior(table, local.unwrap_or(Trend::Parametric(coefficients)))
+    }
+
+    fn shrink(&self, table: &mut Table<S>, prior: &Prior, outlier_sd: f64) -> Result<Vec<V<S>>> {
+        let (simd, spread) = (table.simd, prior.spread);
+        let trend = table.vectors(|feature| prior.trend.at(at(&self.means, feature)));
+        table.sweep_full(
+            1,
+            #[inline(always)]
+            |kit, batch, index, phi| {
+                hold_means(simd, kit, batch);
+                let (own, trend) = (self.phi[index], trend[index]);
+                let outlier = (own / trend).simd_gt((outlier_sd * spread.observed_sd).exp());
+                phi[0] = outlier.select(own, self.setting.mode(simd, kit, (own, trend), spread));
+            },
+        )
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Setting {
-    /// The geometric mean of the size factors: normalised counts are counts at this depth.
+    /// Normalised counts are counts at this size factor.
     depth: f64,
     samples: f64,
     df: f64,
@@ -111,17 +198,23 @@ impl Setting {
                 *rate = fitted / self.depth;
             }
         } else {
+            kit.fitter.least_mean = Some(splat(simd, LEAST_MEAN));
             kit.fitter.fit(simd, batch, Dispersion::Fixed(&[start]), self.tolerance);
         }
         (mean, start)
     }
 
     /// DESeq2 searches in log φ, where the likelihood is flat at the bound: a start there stays.
+    /// So does one from which the climb gains too little.
     #[simd]
-    fn own_estimate<S: Simd>(&self, simd: S, kit: &mut Kit<S>, mut phi: V<S>) -> V<S> {
+    fn own_estimate<S: Simd>(&self, simd: S, kit: &mut Kit<S>, start: V<S>) -> V<S> {
+        let (mut phi, mut first_score) = (start, splat(simd, 0.));
         let (mut active, mut leash) = (phi.simd_gt(LEAST_PHI), Leash::new(simd));
         for iteration in 0..MAX_ITERATIONS {
             let slope = kit.fitter.held_slope(simd, &kit.spare, phi, self.adjusted);
+            if iteration == 0 {
+                first_score = slope.score;
+            }
             let scale = phi + kit.fitter.poisson_scale(phi);
             let (step, size) = dispersion_step(slope, phi, scale, &mut leash, iteration);
             let moved = active.select((phi + step).max(LEAST_PHI).min(self.largest), phi);
@@ -131,7 +224,9 @@ impl Setting {
                 break;
             }
         }
-        phi
+        // Both the gain and DESeq2's likelihood are approximate, but close where they decide.
+        let gain = 0.5 * first_score * (phi - start);
+        gain.simd_lt(LEAST_GAIN * kit.spare.reads()).select(start, phi)
     }
 
     /// The posterior mode, by Newton's method in log φ.
@@ -180,61 +275,4 @@ fn hold_means<S: Simd>(_: S, kit: &mut Kit<S>, batch: &Batch<S>) {
             }
         },
     );
-}
-
-/// `a` and `b` by gamma regression, repeated without the estimates far from the last trend.
-#[simd]
-fn trend<S: Simd>(simd: S, means: &[V<S>], own: &[V<S>]) -> [f64; 2] {
-    let change = |old: [f64; 2], new: [f64; 2]| -> f64 {
-        old.iter().zip(new).map(|(old, new)| ((new - old) / new.max(1e-12)).powi(2)).sum()
-    };
-    let mut trend = [0.1, 1.];
-    for _ in 0..=10 {
-        let last = trend;
-        for _ in 0..MAX_ITERATIONS {
-            let before = trend;
-            // Without any estimate near the last trend, all of them count.
-            trend = regress(simd, (means, own), (last, 1e-4, 15.), before)
-                .or_else(|| regress(simd, (means, own), (last, 0., f64::MAX), before))
-                .unwrap_or(before);
-            if change(before, trend) < 1e-5 {
-                break;
-            }
-        }
-        if change(last, trend) < 1e-6 {
-            break;
-        }
-    }
-    trend
-}
-
-/// One step of the regression from `[a, b]`, on the estimates whose ratio to the `last` trend is
-/// within bounds. Where DESeq2 would meet a negative coefficient and turn to a local regression,
-/// this holds the coefficient at 0.
-#[simd]
-fn regress<S: Simd>(
-    simd: S,
-    (means, own): (&[V<S>], &[V<S>]),
-    (last, low, high): ([f64; 2], f64, f64),
-    [a, b]: [f64; 2],
-) -> Option<[f64; 2]> {
-    let mut sums = [splat(simd, 0.); 5];
-    for (&mean, &phi) in means.iter().zip(own) {
-        let (scaled, expected) = (phi * mean, mean.mul_add(last[0], last[1]));
-        let used = phi.simd_ge(AT_BOUND)
-            & scaled.simd_gt(low * expected)
-            & scaled.simd_lt(high * expected);
-        let by_b = keep(used, 1. / mean.mul_add(a, b));
-        let (by_a, ratio) = (by_b * mean, by_b * scaled);
-        let terms = [by_a * by_a, by_a * by_b, by_b * by_b, by_a * ratio, by_b * ratio];
-        for (sum, term) in sums.iter_mut().zip(terms) {
-            *sum += term;
-        }
-    }
-    let [aa, ab, bb, ay, by] = sums.map(|sum| sum.as_slice().iter().sum::<f64>());
-    match solve([[aa, 0.], [ab, bb]], [ay, by]) {
-        Some([a, b]) if a > 0. && b > 0. => Some([a, b]),
-        Some([a, _]) if a <= 0. => Some([0., by / bb]),
-        _ => (aa > 0.).then(|| [ay / aa, 0.]),
-    }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::OnceLock;
 
+use super::local::{Point, smooth};
 use crate::lanes::*;
 use crate::special::{SHIFT, Skipped, trigamma_tail};
 
@@ -17,6 +18,9 @@ const BIN_WIDTH: f64 = 0.5;
 /// The candidates are the multiples of this up to 8.
 const VARIANCE_STEP: f64 = 0.02;
 const CANDIDATES: usize = 401;
+/// Smoothing the divergences moves their minimum, by up to 0.1 for a narrow prior. This share of
+/// the candidates best reproduces DESeq2 1.38 on simulated residuals.
+const SMOOTHING_SPAN: f64 = 0.2;
 
 #[derive(Clone, Copy)]
 pub struct Spread {
@@ -55,11 +59,16 @@ fn best_match(residuals: &[f64], df: usize) -> f64 {
             counts[place as usize] += 1.;
         }
     }
-    let fits = (HISTOGRAMS[df - 1].get_or_init(|| log_histograms(df)).iter())
-        .map(|logs| logs.iter().zip(counts).map(|(log, count)| log * count).sum::<f64>());
-    fits.enumerate()
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .map_or(0., |(i, _)| i as f64 * VARIANCE_STEP)
+    let variances: Vec<f64> = (0..CANDIDATES).map(|i| i as f64 * VARIANCE_STEP).collect();
+    let fit = |(logs, &x): (&[f64; BINS], &f64)| Point {
+        x,
+        y: logs.iter().zip(counts).map(|(log, count)| log * count).sum(),
+        weight: 1.,
+    };
+    let histograms = HISTOGRAMS[df - 1].get_or_init(|| log_histograms(df));
+    let fits: Vec<Point> = histograms.iter().zip(&variances).map(fit).collect();
+    let heights = smooth(&fits, SMOOTHING_SPAN, &variances).unwrap_or_default();
+    heights.into_iter().zip(variances).max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0., |best| best.1)
 }
 
 /// For each candidate variance, the log share of each bin in `ln(χ² / df)` plus normal noise.
