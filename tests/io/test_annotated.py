@@ -78,3 +78,12 @@ def test_deseq_data_set_brings_its_design_and_size_factors(as_matrix):
     assert np.array_equal(
         table.select(samples=[4, 1]).size_factors, dds.obs["size_factors"].iloc[[4, 1]]
     )
+
+
+def test_deseq_data_set_brings_its_factors_by_gene():
+    from pydeseq2.dds import DeseqDataSet
+
+    dds = DeseqDataSet(adata=cells(), design="~group", quiet=True, n_cpus=1)
+    dds.fit_size_factors()
+    dds.layers["normalization_factors"] = factors = 1.0 + np.arange(dds.X.size).reshape(dds.shape)
+    assert np.array_equal(as_table(dds).size_factors, factors.T)

@@ -38,6 +38,8 @@ FILES = [
     ("counts_sparse.h5ad", {}, (100, 100), 14),
     ("made_10x_v3.h5ad", {}, (507, 1107), 41549),
     ("carbom.xlsx", {}, (287, 55), 2944506),
+    ("summarized_experiment.rds", {}, (41786, 22), 803048774),
+    ("phyloseq_kostic.RData", {}, (2505, 190), 864830),
 ]
 
 
@@ -81,6 +83,19 @@ def test_qiime_metadata(shared, counts, sheet, column):
     table = cf.read_counts(shared / "formats" / counts, metadata=shared / "formats" / sheet)
     assert table.metadata.loc["L1S8", column] == "gut"
     assert table.metadata.filter(regex="(?i)^year").dtypes.tolist() == ["int64"]
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "values", "widths"),
+    [
+        ("summarized_experiment.rds", "time", ["Day0", "Day4", "Day8"], (10, 3)),
+        ("phyloseq_kostic.RData", "DIAGNOSIS", ["Healthy", "None", "Tumor"], (71, 7)),
+    ],
+)
+def test_r_objects_bring_their_sample_data(shared, name, column, values, widths):
+    table = cf.read_counts(shared / "formats" / name)
+    assert sorted(set(table.metadata[column])) == values
+    assert (table.metadata.shape[1], table.annotations.shape[1]) == widths
 
 
 def test_metadata_in_the_same_workbook(shared):

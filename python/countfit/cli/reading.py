@@ -10,7 +10,10 @@ from .options import decimal, one_of, sheet, together
 
 reading_options = together(
     option("--samples-in", type=one_of("rows", "columns"), help="[default: as the ids imply]"),
-    option("--layer", metavar="NAME", help="The AnnData layer with the counts."),
+    option("--layer", metavar="NAME", help="The AnnData layer or R assay with the counts."),
+    option("--r-object", metavar="NAME", help="Which object of an .RData file."),
+    option("--tx2gene", metavar="FILE", help="Sum transcripts to genes, and allow for length."),
+    option("--taxonomy", metavar="FILE", help="A table about the features, joined by id."),
     option("--round-counts", is_flag=True, help="Round estimated counts."),
     sheet,
     option("--metadata-sheet", metavar="NAME", help="The worksheet with the metadata."),

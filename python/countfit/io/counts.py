@@ -13,15 +13,17 @@ import pandas as pd
 from countfit._base.errors import InputError
 from countfit._base.types import FilePath
 from countfit._data.table import CountTable
-from countfit._data.values import as_matrix
+from countfit._data.values import as_counts, as_matrix
 
-from . import files, formats, strays
+from . import files, formats, strays, transcripts
 from .formats import annotated
 from .frames import from_frame
+from .lookups import LookupLike, as_lookup
 from .merge import merge
 from .options import ReadingOptions
 from .raw import Raw, finish, oriented
 from .sheets import Sheet, SheetLike, as_sheet
+from .taxonomy import with_taxonomy
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,6 +33,8 @@ TableLike: TypeAlias = (
     "CountTable | pd.DataFrame | np.ndarray | sparray | AnnData | FilePath | Sequence[FilePath]"
 )
 """What an analysis takes as its data."""
+
+_QUANTIFIED = ("quant.sf", "quant.sf.gz", "abundance.tsv", "abundance.tsv.gz")
 
 
 def read_counts(
@@ -52,6 +56,9 @@ def read_counts(
     missing_as_zero: bool = False,
     feature_type: str | None = None,
     as_is: bool = False,
+    r_object: str | None = None,
+    tx2gene: "LookupLike | None" = None,
+    taxonomy: "LookupLike | None" = None,
 ) -> CountTable:
     """Read a count table. The content tells the format, and any file may be compressed.
 
@@ -67,7 +74,7 @@ def read_counts(
     samples_in
         "rows" or "columns". By default the metadata's ids decide, or else the format.
     layer
-        The AnnData layer with the counts; "raw" for ``.raw``.
+        The AnnData layer with the counts ("raw" for ``.raw``), or the assay of an R object.
     round_counts
         Round fractional counts. Those of salmon, kallisto and RSEM are rounded without it.
     sheet, metadata_sheet
@@ -96,6 +103,13 @@ def read_counts(
         "Gene Expression".
     as_is
         Keep the rows, columns and tables of whole numbers whose values do not look like counts.
+    r_object
+        Which object of an ``.RData`` file, or element of a list, to read.
+    tx2gene
+        The gene of each transcript: a file, a DataFrame or a dict. The counts are summed to genes.
+        With files of salmon, kallisto or RSEM, the size factors allow for length, as tximport's do.
+    taxonomy
+        A table about the features, as a path or a DataFrame. It is joined by id, as annotations.
 
     Returns
     -------
@@ -141,6 +155,9 @@ def read_counts(
         missing_as_zero=missing_as_zero,
         feature_type=feature_type,
         as_is=as_is,
+        r_object=r_object,
+        tx2gene=as_lookup(tx2gene, "tx2gene"),
+        taxonomy=as_lookup(taxonomy, "taxonomy"),
     )
     pair = len(paths) == 2 and metadata is None
     if pair and (isinstance(paths[0], list) or isinstance(paths[1], pd.DataFrame | None)):
@@ -149,13 +166,13 @@ def read_counts(
     if len(paths) == 1 and not _is_paths(paths[0]):
         return _from_object(paths[0], samples, options)
     try:
-        return _read(_files(paths, metadata), samples, options)
+        return _read(_files(paths, metadata, tx2gene, taxonomy), samples, options)
     except InputError:
         # The second of two files is the sample sheet, if it names all the first one's columns.
         if pair:
             options = replace(options, samples_in="columns")
             with suppress(InputError):
-                return _read(_files(paths[:1], None), as_sheet(paths[1], metadata_sheet), options)
+                return _read(_files(paths[:1]), as_sheet(paths[1], metadata_sheet), options)
         raise
 
 
@@ -187,12 +204,12 @@ def _is_paths(data: object) -> bool:
 
 def _from_object(data: TableLike, sheet: Sheet | None, options: ReadingOptions) -> CountTable:
     if annotated.is_anndata(data):
-        return finish(annotated.from_anndata(data, sheet, options), sheet, options)
+        return _finished(annotated.from_anndata(data, sheet, options), sheet, options)
     options.refuse_layer()
     if isinstance(data, CountTable):
         if options.samples_in == "rows":
             raise InputError("A CountTable has its samples in columns: leave samples_in out.")
-        if sheet is None:
+        if sheet is None and options.tx2gene is None and options.taxonomy is None:
             return data
         raw = Raw(data.counts, data.annotations, data.metadata, list(data.notices))
         raw.design, raw.size_factors = data.design, data.size_factors
@@ -205,22 +222,20 @@ def _from_object(data: TableLike, sheet: Sheet | None, options: ReadingOptions) 
         matrix = as_matrix(data)
         rows, columns = (pd.DataFrame(index=pd.RangeIndex(length)) for length in matrix.shape)
         raw = oriented(Raw(matrix, rows, columns), "columns", sheet, options)
-    return finish(raw, sheet, options)
+    return _finished(raw, sheet, options)
 
 
-def _files(arguments: Iterable[object], metadata: "SheetLike | None") -> list[Path]:
-    """The files meant by paths, lists of paths and folders."""
+def _files(arguments: Iterable[object], *beside: object) -> list[Path]:
+    """The files meant by paths, lists of paths and folders, but for the tables ``beside`` them."""
     found = []
-    sheet = files.as_path(metadata).resolve() if isinstance(metadata, str | os.PathLike) else None
+    others = [files.as_path(p).resolve() for p in beside if isinstance(p, str | os.PathLike)]
     for argument in arguments:
         many = argument if isinstance(argument, Iterable) and _is_paths(argument) else [argument]
         for path in map(files.as_path, [argument] if isinstance(argument, str) else many):
             if not os.path.isdir(path) or formats.is_one_table(path):
                 found.append(path)
             else:
-                inside = [
-                    p for p in sorted(path.glob("[!.]*")) if p.is_file() and p.resolve() != sheet
-                ]
+                inside = [p for p in _inside(path) if p.resolve() not in others]
                 if not inside:
                     raise InputError(f"{path}: There are no files in this folder.")
                 found += inside
@@ -229,10 +244,29 @@ def _files(arguments: Iterable[object], metadata: "SheetLike | None") -> list[Pa
     return found
 
 
+def _inside(folder: Path) -> list[Path]:
+    """Its files; but salmon and kallisto write a folder for each sample, with logs in it too."""
+    own = [path for path in sorted(folder.glob("[!.]*")) if path.is_file()]
+    below = (path for name in _QUANTIFIED for path in folder.glob(f"[!.]*/{name}"))
+    return [path for path in own if path.name in _QUANTIFIED] or sorted(below) or own
+
+
+def _finished(raw: Raw, sheet: Sheet | None, options: ReadingOptions) -> CountTable:
+    if options.tx2gene is not None:
+        raw = raw.with_zeros(options)
+        # Before a sum can hide what is no count.
+        rounding = options.round_counts or raw.estimated
+        as_counts(raw.matrix, raw.features.index, raw.samples.index, rounding)
+        raw = transcripts.summed(raw, options.tx2gene)
+    if options.taxonomy is not None:
+        raw = with_taxonomy(raw, options.taxonomy)
+    return finish(raw, sheet, options)
+
+
 def _read(paths: list[Path], sheet: Sheet | None, options: ReadingOptions) -> CountTable:
     if len(paths) == 1:
         with files.reading(paths[0]):
-            return finish(formats.read(paths[0], sheet, options), sheet, options)
+            return _finished(formats.read(paths[0], sheet, options), sheet, options)
     if sheet is not None:
         sheet.add_file_names()
     parts = []
@@ -242,4 +276,4 @@ def _read(paths: list[Path], sheet: Sheet | None, options: ReadingOptions) -> Co
     raw = merge(paths, parts, options)
     if sheet is None and not options.as_is:
         strays.refuse_stray_samples(raw, "leave its file out")
-    return finish(raw, sheet, options)
+    return _finished(raw, sheet, options)

@@ -11,7 +11,7 @@ from countfit._base.ids import listing, option
 from .files import require
 
 
-def worksheet(data: bytes, sheet: str | int | None, option_name: str) -> tuple[str, str]:
+def worksheet(data: bytes, sheet: str | int | None, option_name: str | None) -> tuple[str, str]:
     """A worksheet (by default the first with a table) as TSV, and a remark about the others."""
     require("python_calamine", "excel")
     quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)  # pandas' calls
@@ -25,10 +25,8 @@ def worksheet(data: bytes, sheet: str | int | None, option_name: str) -> tuple[s
             cells = pd.read_excel(book, title, header=None, dtype=object, na_filter=False)
             if min(cells.shape) > 1:
                 break
-    remark = (
-        f"Read the worksheet {title!r} of {listing(titles)}; "
-        f"{option(option_name, 'NAME')} chooses another."
-    )
+    way_out = f"; {option(option_name, 'NAME')} chooses another" if option_name else ""
+    remark = f"Read the worksheet {title!r} of {listing(titles)}{way_out}."
     return cells.to_csv(sep="\t", header=False, index=False), (
         remark if sheet is None and len(titles) > 1 else ""
     )

@@ -56,7 +56,7 @@ def from_frame(
     if len(rows.columns):
         what = "samples" if side == "columns" else "features"
         notices.append(f"These columns are annotations, not {what}: {ids.listing(rows.columns)}.")
-    rows = _tidied(rows.loc[:, ~rows.columns.duplicated()])
+    rows = tidied(rows.loc[:, ~rows.columns.duplicated()])
     by_position = unnamed and not extra.any() and not cells.columns.isin(known).all()
     columns = pd.DataFrame(index=pd.RangeIndex(cells.shape[1]) if by_position else cells.columns)
     raw = Raw(matrix, rows, columns, notices).with_zeros(options)
@@ -209,7 +209,7 @@ def _numbers(
     return matrix
 
 
-def _tidied(annotations: pd.DataFrame) -> pd.DataFrame:
+def tidied(annotations: pd.DataFrame) -> pd.DataFrame:
     """Annotations that are numbers, such as a length or an age, as numbers. Ids stay text."""
     annotations, words = annotations.copy(), {}
     for name, column in annotations.items():

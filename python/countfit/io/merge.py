@@ -12,7 +12,7 @@ from countfit._data.values import as_counts, is_sparse
 
 from . import files
 from .options import ReadingOptions
-from .raw import Raw
+from .raw import Lengths, Raw
 
 
 def merge(paths: list[Path], parts: list[Raw], options: ReadingOptions) -> Raw:
@@ -46,6 +46,11 @@ def merge(paths: list[Path], parts: list[Raw], options: ReadingOptions) -> Raw:
         matrix = hstack([csr_array(block) for block in blocks], format="csr")
     else:
         matrix = np.hstack(blocks)
+    if any(part.design is not None or part.size_factors is not None for part in parts):
+        raise InputError(
+            "These files have designs or size factors of their own, which do not hold across "
+            "them. Combine the objects in R, or save their counts alone."
+        )
     return replace(
         parts[0],
         matrix=matrix,
@@ -53,7 +58,23 @@ def merge(paths: list[Path], parts: list[Raw], options: ReadingOptions) -> Raw:
         samples=_samples(paths, parts),
         notices=list(dict.fromkeys(notice for part in parts for notice in part.notices)),
         estimated=any(part.estimated for part in parts),
+        lengths=_lengths(paths, parts, features.index),
     )
+
+
+def _lengths(paths: list[Path], parts: list[Raw], features: pd.Index) -> Lengths | None:
+    blocks = [
+        [pd.DataFrame(side, part.features.index).reindex(features, fill_value=0) for side in found]
+        for part in parts
+        if (found := part.lengths) is not None
+    ]
+    if 0 < len(blocks) < len(parts):
+        without = [path for path, part in zip(paths, parts, strict=True) if part.lengths is None]
+        raise InputError(
+            f"The other files have effective lengths, but not {ids.listing(without)}. Give each "
+            "sample's file as salmon, kallisto or RSEM wrote it."
+        )
+    return Lengths(*map(np.hstack, zip(*blocks, strict=True))) if blocks else None
 
 
 def _samples(paths: list[Path], parts: list[Raw]) -> pd.DataFrame:

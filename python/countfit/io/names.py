@@ -31,6 +31,7 @@ is_id = _named(f"{_SAMPLE}{_ID}?|{_FEATURE}+{_ID}?(version)?|{_ID}|idref|index|u
 is_feature_heading = _named(f"{_FEATURE}+{_ID}?(version)?")
 is_total = _named(_TOTAL)
 is_count = _named("(raw|read)?counts?|reads")
+is_effective_length = _named("eff(ective)?length")
 _CHROMOSOME = "chr|chrom|chromosome|seqnames?|contig"
 _PLACE = "(gene|tx|transcript|chrom|peak|bin)?({})(name|pos|position)?(bp)?"
 is_chromosome_heading = _named(_PLACE.format(_CHROMOSOME))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from countfit._base.errors import InputError
 from countfit._base.ids import listing
 
+from .lookups import Lookup
+
 STRANDS = ("unstranded", "forward", "reverse")
 _CHOICES = {"samples_in": ("rows", "columns"), "strand": STRANDS, "decimal": (".", ",")}
 
@@ -28,6 +30,9 @@ class ReadingOptions:
     missing_as_zero: bool = False
     feature_type: str | None = None
     as_is: bool = False
+    r_object: str | None = None
+    tx2gene: Lookup | None = None
+    taxonomy: Lookup | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -37,4 +42,7 @@ class ReadingOptions:
     def refuse_layer(self) -> None:
         """For input that has no layers."""
         if self.layer is not None:
-            raise InputError(f"There is no layer {self.layer!r}: only AnnData has layers.")
+            raise InputError(
+                f"There is no layer {self.layer!r}: only AnnData has layers, and R's containers "
+                "their assays."
+            )

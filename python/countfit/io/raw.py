@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,13 @@ from countfit._data.values import Matrix, is_sparse
 from . import names
 from .options import ReadingOptions
 from .sheets import Sheet
+
+
+class Lengths(NamedTuple):
+    """What a tool estimates of each transcript in each sample, beside its count."""
+
+    effective: np.ndarray
+    abundance: np.ndarray
 
 
 @dataclass
@@ -33,6 +41,8 @@ class Raw:
     design: str | pd.DataFrame | None = None
     size_factors: np.ndarray | None = None
     """One for each sample, or for each count."""
+    lengths: Lengths | None = None
+    """Only for ``tx2gene``, which is applied before any features or samples are selected."""
 
     def transposed(self) -> "Raw":
         factors = None if self.size_factors is None else self.size_factors.T

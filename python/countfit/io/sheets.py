@@ -16,7 +16,7 @@ from countfit._base.errors import InputError
 from countfit._base.types import FilePath
 from countfit._data.metadata import MISSING_WORDS, one_row_each, with_missing_words
 
-from . import excel, files, names, numbers, text
+from . import excel, files, names, numbers, r, text
 
 log = logging.getLogger("countfit")
 
@@ -126,7 +126,7 @@ def as_sheet(
 def read_metadata(
     path: FilePath, *, sheet: str | int | None = None, decimal: str | None = None
 ) -> pd.DataFrame:
-    """Read a sample sheet (text, a workbook or QIIME 2 metadata), indexed by sample id.
+    """Read a sample sheet (text, a workbook, QIIME 2 metadata or .rds), indexed by sample id.
 
     The ids are the column called ``sample``, ``sample_id`` or the like, or else the first. The
     rows of a sample that has one for each lane or run are merged.
@@ -182,17 +182,29 @@ def _logged(sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def split(
+    data: bytes, worksheet: str | int | None, option_name: str | None
+) -> tuple[text.Delimited, list[str]]:
+    """A table of words and numbers in text or a workbook, and the notices about it."""
+    if files.is_workbook(data):
+        content, remark = excel.worksheet(data, worksheet, option_name)
+    else:
+        content, remark = files.decode(data), ""
+    table = text.split(content, counts=False)
+    return table, [notice for notice in [remark, *table.notices] if notice]
+
+
 def _read(
     path: FilePath, worksheet: str | int | None, decimal: str | None, option_name: str
 ) -> Sheet:
     path = files.as_path(path)
     with files.reading(path):
-        data, remark = files.load(path), ""
-        if files.is_workbook(data):
-            content, remark = excel.worksheet(data, worksheet, option_name)
-        else:
-            content = files.decode(data)
-        table = text.split(content, counts=False)
+        data = files.load(path)
+        if r.is_r_file(data):
+            left_out: list[str] = []
+            frame = with_missing_words(r.only_frame(data, left_out))
+            return Sheet(frame, _keys(frame, from_file=False), notices=left_out)
+        table, remarks = split(data, worksheet, option_name)
         cells = table.text_frame()
         cells = cells.loc[:, (cells.columns != "") | (cells != "").any().to_numpy()]
         way_out = "If the sheet has no header, add one. Otherwise rename them."
@@ -204,7 +216,7 @@ def _read(
         cells = cells[~(directives | comments)].reset_index(drop=True)
         if cells.empty:
             raise InputError(text.NO_TABLE)
-    notices = [f"{path.name}: {notice}" for notice in [remark, *table.notices] if notice]
+    notices = [f"{path.name}: {notice}" for notice in remarks]
 
     def typed(frame: pd.DataFrame) -> pd.DataFrame:
         columns, words = {}, {}

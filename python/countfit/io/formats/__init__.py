@@ -10,7 +10,7 @@ from countfit.io.raw import Raw
 from countfit.io.sheets import Sheet
 from countfit.io.source import Source
 
-from . import annotated, biom, delimited, mothur, tenx, workbook
+from . import annotated, biom, delimited, mothur, r_files, tenx, workbook
 
 
 class Reader(NamedTuple):
@@ -22,6 +22,7 @@ class Reader(NamedTuple):
 # The first to claim a file reads it. Binary formats go first: asking for their text is an error.
 READERS = (
     Reader(annotated.is_h5ad_or_zarr, annotated.read, has_layers=True),
+    Reader(r_files.is_r_file, r_files.read, has_layers=True),
     Reader(biom.is_hdf5, biom.read_hdf5),
     Reader(tenx.is_hdf5, tenx.read_hdf5),
     Reader(tenx.is_matrix_market, tenx.read_matrix_market),

@@ -21,6 +21,8 @@ from .tenx import of_one_type
 if TYPE_CHECKING:
     from anndata import AnnData
 
+_BY_GENE = "normalization_factors"
+
 
 def is_anndata(data: object) -> bool:
     """Whether this is an AnnData, without importing that library."""
@@ -62,6 +64,13 @@ def from_anndata(data: AnnData, sheet: Sheet | None, options: ReadingOptions) ->
     if matrix is None:
         raise InputError(f"This AnnData has no X. Put the counts there.{advice}")
     raw = Raw(as_matrix(_in_memory(matrix)).T, source.var.copy(), data.obs.copy())
+    if any(kind.__name__ == "DeseqDataSet" for kind in type(data).__mro__):
+        raw.design = data.design if isinstance(data.design, str) else data.obsm["design_matrix"]
+        # They exist once it is fitted: in obs, or in obsm before PyDESeq2 0.5.2.
+        factors = data.obs.get("size_factors", data.obsm.get("size_factors"))
+        by_gene = data.layers.get(_BY_GENE, data.obsm.get(_BY_GENE))
+        factors = factors if by_gene is None else by_gene
+        raw.size_factors = None if factors is None else np.array(factors, dtype=float).T
     raw = of_one_type(raw, options).with_zeros(options)
     ids.refuse_duplicates(raw.features.index, "feature ids", "Call var_names_make_unique().")
     try:
@@ -72,11 +81,6 @@ def from_anndata(data: AnnData, sheet: Sheet | None, options: ReadingOptions) ->
         raise InputError(f"{error}{advice}") from None
     if not n_rounded:  # otherwise the table rounds, and says so
         raw.matrix = counts
-    if any(kind.__name__ == "DeseqDataSet" for kind in type(data).__mro__):
-        raw.design = data.design if isinstance(data.design, str) else data.obsm["design_matrix"]
-        # They exist once it is fitted: in obs, or in obsm before PyDESeq2 0.5.2.
-        factors = data.obs.get("size_factors", data.obsm.get("size_factors"))
-        raw.size_factors = None if factors is None else np.array(factors, dtype=float)
     return oriented(raw, "rows", sheet, options)
 
 

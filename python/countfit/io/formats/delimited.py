@@ -1,6 +1,7 @@
 """Count tables in text, and the layouts of particular tools: GCT, BED, STAR, RSEM and so on."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from countfit._base.errors import InputError
 from countfit.io import files, names, numbers, text
 from countfit.io.frames import from_frame
 from countfit.io.options import STRANDS, ReadingOptions
-from countfit.io.raw import Raw
+from countfit.io.raw import Lengths, Raw
 from countfit.io.row_ids import are_intervals
 from countfit.io.sheets import Sheet
 from countfit.io.source import Source
@@ -57,9 +58,14 @@ def from_text(content: str, path: Path, sheet: Sheet | None, options: ReadingOpt
     )
     header = list(frame.columns)
     spelled = {name.lower(): name for name in header}
+    for_lengths: list[str] = []
     for column, companion in _ESTIMATES.items():
         if column in spelled and companion in spelled:
-            frame, estimated = _one_sample(frame, spelled[column]), True
+            if options.tx2gene is not None and companion == "tpm":
+                for_lengths = [*filter(names.is_effective_length, header), spelled[companion]][-2:]
+                given = (*options.annotation_columns, *for_lengths)
+                options = replace(options, annotation_columns=given)
+            frame, estimated = _one_sample(frame, spelled[column], for_lengths), True
     for strands in (STRANDS, _GDC_STRANDS):
         if set(strands) <= set(header):
             frame = _one_sample(frame, _strand(frame, strands, options))
@@ -74,7 +80,23 @@ def from_text(content: str, path: Path, sheet: Sheet | None, options: ReadingOpt
     raw.notices[:0] = table.notices
     _refuse_rates(raw.matrix, path)
     raw.estimated = estimated or _is_merged_estimate(raw.matrix, header, path)
+    if len(for_lengths) == 2:
+        raw.lengths = _lengths(raw.features[for_lengths], options, table.delimiter)
     return raw
+
+
+def _lengths(cells: pd.DataFrame, options: ReadingOptions, delimiter: str | None) -> Lengths:
+    """From the columns of effective length and TPM."""
+    values = cells.to_numpy()
+    if values.dtype.kind not in "iuf":
+        values = numbers.parse(values.astype(str).astype(object), options.decimal, delimiter, [])[0]
+    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+        i, j = np.argwhere(bad)[0]
+        raise InputError(
+            f"The {cells.columns[j]} of {ids.listing([cells.index[i]])} is "
+            f"{ids.listing([cells.iat[i, j]])}. Use the file as the tool wrote it."
+        )
+    return Lengths(*np.hsplit(values.astype(float), 2))
 
 
 def _refuse_rates(matrix: np.ndarray, path: Path) -> None:
@@ -163,9 +185,10 @@ def _is_header(table: text.Delimited, sheet: Sheet | None, summarised: bool) -> 
     )
 
 
-def _one_sample(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+def _one_sample(frame: pd.DataFrame, column: str, also: Sequence[str] = ()) -> pd.DataFrame:
     """Of a file about one sample, the ids, the annotations and this column of counts."""
-    keep = [j == 0 or name == column or names.is_annotation(name) for j, name in enumerate(frame)]
+    wanted = (column, *also)
+    keep = [j == 0 or name in wanted or names.is_annotation(name) for j, name in enumerate(frame)]
     return frame.loc[:, keep].rename(columns={column: "count"})
 
 

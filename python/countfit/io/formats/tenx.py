@@ -14,6 +14,8 @@ from countfit.io.sheets import Sheet
 from countfit.io.source import Source
 
 _GENE_EXPRESSION = ("gene expression", "gex", "rna")
+# As scanpy, Cell Ranger and DropletUtils name the column.
+_TYPE_HEADINGS = ("feature_types", "feature_type", "Type")
 
 
 def is_matrix_market(source: Source) -> bool:
@@ -92,8 +94,8 @@ def read_hdf5(source: Source, sheet: Sheet | None, options: ReadingOptions) -> R
 
 def of_one_type(raw: Raw, options: ReadingOptions) -> Raw:
     """The genes, or the type asked for. Antibodies, guides and peaks have depths of their own."""
-    types = raw.features.get("feature_types", raw.features.get("feature_type", ()))
-    types = ids.as_text(types)
+    headings = [name for name in _TYPE_HEADINGS if name in raw.features]
+    types = ids.as_text(raw.features[headings[0]] if headings else ())
     choices = list(types.unique())
     genes = next((kind for kind in choices if kind.lower() in _GENE_EXPRESSION), "all")
     chosen = options.feature_type or genes
