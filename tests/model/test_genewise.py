@@ -184,3 +184,19 @@ def test_a_least_mean_gives_the_fixed_point_of_reweighted_least_squares(design):
         step = covariance @ weighted @ (np.log(mu / sizes) + y / mu - 1)
         np.testing.assert_allclose(coef, step, atol=1e-6)
         np.testing.assert_allclose(se**2, np.diag(covariance), rtol=1e-8)
+
+
+def test_subjects_without_reads_leave_the_others_alone():
+    x, rng = blocked_matrix("crossed", subjects=200), np.random.default_rng(5)
+    counts, sizes = rng.negative_binomial(2, 0.5, (3, 600)), 1e12 * rng.uniform(0.5, 2, 600)
+    counts[:, ::3] += 1
+    counts[:, :150] = 0
+    layout = layout_of(x, sizes)
+    fits = fit_features(counts, layout, WORK, method="apl", errors=True)
+    rest = layout_of(blocked_matrix("crossed", subjects=150), sizes[150:])
+    alone = fit_features(counts[:, 150:], rest, WORK, method="apl", errors=True)
+    assert np.all(means(fits, layout)[:, :150] == 0)
+    np.testing.assert_allclose(np.exp(fits.coef @ x.T) * sizes, means(fits, layout), atol=1e-8)
+    np.testing.assert_allclose(fits.phi, alone.phi, rtol=1e-5)
+    np.testing.assert_allclose(fits.coef[:, -1], alone.coef[:, -1], rtol=1e-5)
+    np.testing.assert_allclose(fits.se[:, -1], alone.se[:, -1], rtol=1e-5)

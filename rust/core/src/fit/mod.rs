@@ -3,6 +3,7 @@
 //! It steps in the patterns' log rates, always within the span of the design, and so never needs
 //! the coefficients. A lane that has converged stops changing.
 
+mod coefficients;
 mod floor;
 pub mod likelihood;
 pub mod normal_equations;
@@ -12,7 +13,7 @@ pub mod sums;
 
 use likelihood::Likelihood;
 use normal_equations::{NormalEquations, dot};
-use step::{Leash, dispersion_step};
+use step::{LEAP, Leash, dispersion_step};
 use sums::{DispersionSums, PatternSums, Slope};
 
 use crate::Layout;
@@ -187,14 +188,11 @@ impl<'a, S: Simd> Fitter<'a, S> {
         for block in &self.layout.basis_columns()[..self.layout.n_blocks()] {
             let empty = active & dot(simd, block, batch.totals()).simd_eq(0.);
             if empty.any_true() {
+                let new = empty & self.rates[block[0].0].simd_gt(0.);
                 for &(pattern, _) in block {
                     self.rates[pattern] = keep(!empty, self.rates[pattern]);
+                    self.log_rates[pattern] -= keep(new, splat(simd, LEAP));
                 }
-                let fall = keep(
-                    empty & self.log_rates[block[0].0].simd_gt(-step::LEAP),
-                    splat(simd, step::LEAP),
-                );
-                block.iter().for_each(|&(pattern, _)| self.log_rates[pattern] -= fall);
             }
         }
         if active.any_false() {
@@ -313,49 +311,6 @@ impl<'a, S: Simd> Fitter<'a, S> {
         self.sum_at(batch.simd, batch, phi);
         self.factorise_information(batch.simd);
         &mut self.equations
-    }
-
-    /// The user's coefficients after [`Self::start`] and a fit. Where a rate is 0 they are infinite
-    /// in truth, and here merely large, as in any GLM software.
-    #[simd]
-    pub fn coefficients(&mut self, simd: S, batch: &Batch<S>, coefficients: &mut [V<S>]) {
-        if self.layout.is_one_way() {
-            for (pattern, log_rate) in self.log_rates.iter_mut().enumerate() {
-                let (rate, depth) = (self.rates[pattern], batch.depth(pattern));
-                *log_rate = ln(rate.simd_gt(0.).select(rate, NO_READS / depth.max(1e-8)));
-            }
-        }
-        self.weights.fill(splat(simd, 1.));
-        self.equations.factorise(simd, &self.weights);
-        let in_basis = self.equations.solve(simd, &self.log_rates);
-        for (coefficient, contrast) in coefficients.iter_mut().zip(self.layout.contrasts()) {
-            *coefficient = dot(simd, contrast, in_basis);
-        }
-    }
-
-    /// The standard errors of `contrasts` of the basis's coefficients, from the expected
-    /// information. They are huge for a contrast that depends on separated zeros.
-    #[simd]
-    pub fn standard_errors(
-        &mut self,
-        simd: S,
-        batch: &Batch<S>,
-        phi: &[V<S>],
-        contrasts: &[Vec<(usize, f64)>],
-        errors: &mut [V<S>],
-    ) {
-        self.sum_at(simd, batch, phi);
-        let mut least = splat(simd, 1e-9);
-        for sums in &self.sums {
-            least = least.max(1e-11 * sums.weight);
-        }
-        for sums in &mut self.sums {
-            sums.weight = sums.weight.simd_gt(0.).select(sums.weight, least);
-        }
-        self.factorise_information(simd);
-        for (error, contrast) in errors.iter_mut().zip(contrasts) {
-            *error = self.equations.variance(simd, contrast).sqrt();
-        }
     }
 
     #[simd]

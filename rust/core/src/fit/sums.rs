@@ -41,6 +41,7 @@ impl<S: Simd> PatternSums<S> {
 
     /// As [`Self::of`], where a mean below `least` counts as `least` in the weight and in the
     /// working response of reweighted least squares. There the score is linear in the log rate.
+    /// `squares`, which only estimates of φ need, stays 0.
     #[inline(always)]
     pub fn floored(rows: &[Row<S>], rate: V<S>, phi: V<S>, least: V<S>) -> Self {
         let mut sums = Self::new(rate.simd);
