@@ -246,3 +246,14 @@ def test_small_tables_are_not_doubted_by_chance():
     for seed in range(150):
         frame = simulated([4, 6, 12, 40, 150][seed % 5], 2 + seed % 6, seed, level=seed % 7)
         assert as_table(frame).shape == frame.shape
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_samples_in_rows_are_doubted_where_most_features_are_rare(sparse):
+    rng = np.random.default_rng(0)
+    counts = rng.multinomial(3000, (shares := 1 / np.arange(1, 3001) ** 1.1) / shares.sum(), 20)
+    frame = pd.DataFrame(counts).rename(index="r{}".format, columns="c{}".format)
+    frame = frame.astype(pd.SparseDtype(int, 0)) if sparse else frame
+    with pytest.raises(cf.InputError, match="The samples may be in rows"):
+        cf.read_counts(frame)
+    assert cf.read_counts(frame.T).shape == (3000, 20)

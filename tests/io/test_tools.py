@@ -76,6 +76,7 @@ def test_only_estimated_counts_are_rounded_unasked(tmp_path):
         "#1.2\n2\t2\nName\tDescription\twt\tko\ng1\tna\t5\t0\ng2\tna\t1200\t7\n",
         "#1.3\n2\t2\t1\t1\nid\tpr\twt\tko\ndose\tna\t10\t20\ng1\t3\t5\t0\ng2\t4\t1200\t7\n",
         "label\tGroup\tnumOtus\tg1\tg2\n0.03\twt\t2\t5\t1200\t\n0.03\tko\t2\t0\t7\t\n",
+        "g1\tg2\tnumOtus\tGroup\tlabel\n5\t1200\t2\twt\t0.03\n0\t7\t2\tko\t0.03\n",
         "Representative_Sequence\ttotal\twt\tko\ng1\t5\t5\t0\ng2\t1207\t1200\t7\n",
         "chr\tstart\tend\tname\twt\tko\n1\t10\t20\tg1\t5\t0\n1\t30\t40\tg2\t1200\t7\n",
         "taxonomy\twt\tko\t#OTU ID\nk__A\t5\t0\tg1\nk__A\t1200\t7\tg2\n",

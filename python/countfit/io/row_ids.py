@@ -84,6 +84,8 @@ def _id_column(frame: pd.DataFrame, sheet: Sheet | None, notices: list[str]) -> 
     # An id goes before a symbol, and either before other text.
     named.sort(key=lambda j: bool(re.search("(?i)symbol|name", header[j])))
     others = [j for j in words if not names.is_position(header[j])]
+    if set(named + others) == {0}:  # as in most tables; whether ids repeat takes long to find
+        return 0
     distinct = [j for j in named + others if frame.iloc[:, j].is_unique]
     if _starts_with_row_numbers(frame):
         return next((j for j in distinct if j), 0)

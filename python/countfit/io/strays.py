@@ -22,6 +22,8 @@ _FEW_ROWS = 30
 _FEWEST_WHOLE = 10
 # Numbers that add up by chance are unlikely past this size.
 _SMALLEST_SUM = 1000
+# Studies usually discard a sample with fewer reads.
+_LEAST_DEPTH = 1000
 
 
 def _spread_out(matrix: np.ndarray) -> np.ndarray:
@@ -261,11 +263,15 @@ def without_total(raw: Raw, protected: pd.Index, what: str) -> Raw:
 
 def seems_transposed(matrix: Matrix) -> bool:
     """Whether the columns' totals differ as abundances do, and the rows' only as depths do."""
-    if not isinstance(matrix, np.ndarray) or len(matrix) < 4 or matrix.shape[1] < _FEW_ROWS:
+    if matrix.shape[0] < 4 or matrix.shape[1] < _FEW_ROWS:
         return False
-    columns, rows = (
-        np.ptp(np.quantile(np.log(totals[totals > 0]), [0.1, 0.9])) if np.any(totals > 0) else 0
-        for totals in (matrix.sum(axis=0), matrix.sum(axis=1))
-    )
+    sums = [np.asarray(matrix.sum(axis=axis), dtype=float).ravel() for axis in (0, 1)]
+    totals = [np.sort(found[found > 0]) for found in sums]
+    if not all(map(len, totals)):
+        return False
+    columns, rows = (np.ptp(np.quantile(np.log(found), [0.1, 0.9])) for found in totals)
     rarefied = rows == 0 and columns > np.log(3)
-    return bool(rarefied or columns > max(np.log(30), 2 * rows))
+    # Where most features have a read or two, only the commonest show how abundances differ.
+    of_columns, of_rows = (np.mean(np.cumsum(found) > found.sum() / 2) for found in totals)
+    ruled_by_few = of_columns < min(0.05, of_rows / 3) and np.median(totals[1]) >= _LEAST_DEPTH
+    return bool(rarefied or ruled_by_few or columns > max(np.log(30), 2 * rows))

@@ -13,17 +13,25 @@ from countfit.io.raw import Raw, labelled, oriented
 from countfit.io.sheets import Sheet
 from countfit.io.source import Source
 
+_HEADINGS = ("label", "group", "numotus")
 _PAIR = re.compile(r"(\d+),(\d+)")
 
 
 def is_shared(table: text.Delimited) -> bool:
-    start = [name.lower().replace(" ", "") for name in table.header[:3]]
-    return start == ["label", "group", "numotus"]
+    return len(_own_columns(table)) == len(_HEADINGS)
+
+
+def _own_columns(table: text.Delimited) -> list[int]:
+    """Where the label, the sample and the number of OTUs are."""
+    header = [name.lower().replace(" ", "") for name in table.header]
+    return [header.index(name) for name in _HEADINGS if name in header]
 
 
 def keep_one_label(table: text.Delimited, options: ReadingOptions) -> ReadingOptions:
     """Keep one label's rows. The header is that of the label with the most OTUs."""
-    labels = list(map(table.first_cell, table.lines))
+    places = _own_columns(table)
+    heading, group, size = (table.header[j] for j in places)
+    labels = ["".join(table.cells(line)[places[0] : places[0] + 1]) for line in table.lines]
     choices = list(dict.fromkeys(labels))
     label = choices[0] if options.label is None and len(choices) == 1 else str(options.label)
     if label not in choices:
@@ -36,8 +44,8 @@ def keep_one_label(table: text.Delimited, options: ReadingOptions) -> ReadingOpt
     return replace(
         options,
         samples_in=options.samples_in or "rows",
-        id_column=table.header[1],
-        annotation_columns=(*options.annotation_columns, table.header[0], table.header[2]),
+        id_column=group,
+        annotation_columns=(*options.annotation_columns, heading, size),
     )
 
 
