@@ -123,3 +123,13 @@ def test_the_factors_follow_the_samples_of_a_sheet():
     table = cf.read_counts(SALMON, tx2gene=MAP, metadata=sheet, drop_unmatched=True)
     expected = np.array(SHOWN["salmon"]["size_factors"])[:, [0, 1, 3]]
     np.testing.assert_allclose(table.size_factors, expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sums_are_those_of_pandas_whether_dense_or_sparse(seed):
+    rng = np.random.default_rng(seed)
+    counts = pd.DataFrame(rng.poisson(2, (40, 5))).rename(index="t{}".format, columns="s{}".format)
+    genes = pd.Series(rng.choice(list("uvwxyz"), 40), counts.index).sample(frac=1, random_state=rng)
+    for frame in (counts, counts.astype(pd.SparseDtype(int, 0))):
+        table = cf.read_counts(frame, tx2gene=genes)
+        np.testing.assert_array_equal(table.to_frame(), counts.groupby(genes).sum())

@@ -19,7 +19,7 @@ from countfit._base.errors import InputError
 from countfit._data.size_factors import estimate
 from countfit._data.values import dense
 
-from . import names, numbers
+from . import names
 from .lookups import Lookup, rows_for
 from .raw import Lengths, Raw
 
@@ -96,7 +96,7 @@ def _gene_lengths(lengths: Lengths, adding: "csr_array") -> np.ndarray:
 
 
 def _genes(transcripts: pd.Index, tx2gene: Lookup, notices: list[str]) -> pd.DataFrame | None:
-    """For each transcript, its gene and the map's other columns. None if these are the genes."""
+    """Each transcript's gene and the map's other columns. None if the ids are those of genes."""
     position, spelling = _best_match(transcripts, tx2gene)
     respelled = _SPELLINGS[spelling]
     wanted = respelled(transcripts)
@@ -106,7 +106,7 @@ def _genes(transcripts: pd.Index, tx2gene: Lookup, notices: list[str]) -> pd.Dat
         raise InputError("tx2gene needs two columns: the transcripts, and the gene of each.")
     keys = respelled(columns[position])
     follows_finer = others[0] < position and columns[others[0]].nunique() > keys.nunique()
-    if follows_finer or _names_genes(header[position]):  # as in RSEM's genes.results
+    if follows_finer or (_names_genes(header[position]) and names.is_id(header[position])):
         return None
     if spelling:
         notices.append(f"Matched the transcripts' ids {spelling}.")
@@ -114,12 +114,13 @@ def _genes(transcripts: pd.Index, tx2gene: Lookup, notices: list[str]) -> pd.Dat
     about = tx2gene.cells.iloc[:, [j for j in others if j != gene]].set_axis(keys)
     about.insert(0, "", columns[gene], allow_duplicates=True)
     again = pd.MultiIndex.from_arrays([keys, columns[gene]]).duplicated()
-    return rows_for(wanted, about[~(again | columns[gene].isin(numbers.MISSING))], "tx2gene")
+    return rows_for(wanted, about[~(again | columns[gene].isin(("", "NA")))], "tx2gene")
 
 
 def _names_genes(heading: str) -> bool:
-    is_gene = re.search("(?i)gene|symbol", heading) and not re.search("(?i)transcript|tx", heading)
-    return bool(is_gene) and names.is_id(heading)
+    return bool(
+        re.search("(?i)gene|symbol", heading) and not re.search("(?i)transcript|tx", heading)
+    )
 
 
 def _best_match(transcripts: pd.Index, tx2gene: Lookup) -> tuple[int, str]:

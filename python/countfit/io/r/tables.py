@@ -37,7 +37,7 @@ def numbers(x: RValue) -> Matrix:
             'make it one: assay(x) <- as(assay(x), "CsparseMatrix"); saveRDS(x, "counts.rds").'
         )
     if x.is_vector:
-        return as_matrix(x.values.reshape(x["dim"].values, order="F"))
+        return as_matrix(_unmasked(x.values).reshape(x["dim"].values, order="F"))
     from scipy.sparse import coo_array, csc_array, csr_array
 
     values, shape = x["x"].values, tuple(limit_length(int(size)) for size in x["Dim"].values)
