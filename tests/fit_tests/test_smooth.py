@@ -4,7 +4,8 @@ import pytest
 from scipy import sparse, stats
 
 import countfit as cf
-from countfit._calibration.calibration import LEADING_COLUMNS, place_among
+from countfit._calibration.calibration import place_among
+from countfit._calibration.conclusion import LEADING_COLUMNS
 
 DESIGN = "~ condition"
 
@@ -184,3 +185,34 @@ def test_calibration_makes_pvalues_uniform_and_keeps_small_ones_apart():
     assert stats.kstest(place_among(pvalues, control), "uniform").pvalue > 0.01
     tiny = place_among(np.array([1e-9, 1e-8]), control)
     assert tiny[1] == pytest.approx(10 * tiny[0])
+
+
+@pytest.mark.parametrize(
+    ("samples", "departure", "direction"),
+    [
+        (6, "outliers", "too long a tail of high counts"),
+        (6, "zeros", "too many zeros or low counts"),
+        (60, "two_modes", "too flat, as with two modes"),
+        (6, None, None),
+    ],
+)
+def test_the_table_says_which_way_it_misses(samples, departure, direction):
+    table = cf.simulate(18_000 // samples, samples, departure=departure, fraction=0.4, rng=0)
+    result = cf.smooth_test(table, DESIGN, n_resamples=7, rng=0)
+    assert result.details["direction"] == direction
+    assert (result.pvalue < 0.01) == (f"how it misses: {direction}" in result.summary())
+    assert (result.pvalue < 0.01) == (departure is not None)
+
+
+def test_outliers_at_three_against_three_show_in_the_table_alone():
+    table = cf.simulate(10_000, 6, departure="outliers", fraction=0.1, rng=0)
+    result = cf.smooth_test(table, DESIGN, n_resamples=7, rng=0)
+    assert result.pvalue < 0.001 < 0.5 < result.details["fisher_pvalue"]
+    assert np.isnan([result.fraction_misfit, *result.fraction_misfit_interval]).all()
+    assert "not in single features" in result.fraction_in_words()
+    published = cf.smooth_test(table, DESIGN, n_resamples=7, calibrate=False, rng=0)
+    fisher = cf.fisher_combine(published.features["pvalue"])
+    assert published.pvalue == pytest.approx(fisher.pvalue)
+    assert published.fisher_z == pytest.approx(fisher.z)
+    assert published.fraction_misfit == 1 - cf.null_fraction(published.features["pvalue"]).pi0
+    assert published.details["direction"] is None

@@ -72,15 +72,10 @@ def fisher_combine(pvalues: ArrayLike, *, n_control: float | None = None) -> Fis
     with np.errstate(divide="ignore"):
         statistic = abs(2 * float(np.log(values).sum()))
     df = 2 * len(values)
-    inflation = variance_inflation(len(values), n_control)
+    inflation = 1 if n_control is None else 1 + len(values) / n_control
     z = (statistic - df) / math.sqrt(2 * df * inflation)
     # The scaled χ² with the right mean and variance, which is exact without a control.
     return FisherTest(statistic, df, z, float(chdtrc(df / inflation, statistic / inflation)))
-
-
-def variance_inflation(n_tested: int, n_control: float | None) -> float:
-    """The factor by which a control's own noise raises the variance of a sum over the features."""
-    return 1 if n_control is None else 1 + n_tested / n_control
 
 
 def null_fraction(pvalues: ArrayLike) -> NullFraction:

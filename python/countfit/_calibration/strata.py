@@ -28,3 +28,20 @@ def stratify(reference: np.ndarray, others: np.ndarray, size: int) -> tuple[np.n
             labels[0][ours] = labels[1][theirs] = count
             count += 1
     return labels
+
+
+def neighbourhoods(traits: np.ndarray, size: int) -> np.ndarray:
+    """The group of each row, by halving at each trait in turn down to `size` rows or more.
+
+    Unlike strata these are many and small, so ties are split too, in an order that is arbitrary.
+    """
+    count = len(traits)
+    order, places = np.random.default_rng(0).permutation(count), np.arange(count)
+    levels = max(count // size, 1).bit_length() - 1 if traits.size else 0
+    ranks = [np.unique(trait, return_inverse=True)[1] for trait in traits.T]
+    for level in range(levels):
+        keys = (places << level) // count * count + ranks[level % len(ranks)][order]
+        order = order[np.argsort(keys, kind="stable")]
+    groups = np.empty(count, dtype=np.intp)
+    groups[order] = (places << levels) // count
+    return groups

@@ -12,6 +12,8 @@ from countfit._base.result import Result, Views, format_pvalue
 
 # Hawinkel et al.'s definition of a poorly fit feature.
 POORLY_FIT_Q = 0.1
+# A table is said to miss below this p-value.
+TABLE_LEVEL = 0.01
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -23,16 +25,19 @@ class TableTest(Result):
     features: pd.DataFrame
     """Every input feature, in input order. ``status`` is ``ok``, or the reason for NaN."""
     pvalue: float
-    """Fisher's combined test that all tested features fit."""
+    """Of the hypothesis that all tested features fit: Fisher's combined test and, in the smooth
+    test, the signed components pooled across features."""
     fisher_z: float
     """Fisher's statistic as a z-score: far below 0 means that the test is conservative."""
     fraction_misfit: float
     """The estimated share of tested features that fit poorly: a lower bound at low power.
-    NaN where the samples are too few to estimate it."""
+    NaN where the samples are too few to estimate it, as when only the table as a whole shows
+    the misfit."""
     fraction_misfit_interval: tuple[float, float]
     """Its 95% interval."""
     details: dict[str, Any] = field(default_factory=dict)
-    """The test's own table-level figures."""
+    """The test's own table-level figures. The smooth test's ``direction`` says in words how a
+    rejected table misses, or is None."""
 
     @property
     def n_tested(self) -> int:
@@ -46,6 +51,8 @@ class TableTest(Result):
     def fraction_in_words(self, digits: int = 1) -> str:
         """The poorly fit share with its interval, or that there is none."""
         if math.isnan(self.fraction_misfit):
+            if self.pvalue < TABLE_LEVEL:
+                return "not estimable, as the misfit shows in the table but not in single features"
             return "not estimable from so few replicates"
         share, low, high = (
             f"{x:.{digits}%}" for x in (self.fraction_misfit, *self.fraction_misfit_interval)
@@ -72,6 +79,8 @@ class TableTest(Result):
                 f"  p-value of the table: {format_pvalue(self.pvalue)}",
                 f"  features at q < {POORLY_FIT_Q}: {self.poorly_fit.sum():,}",
             ]
+        if direction := self.details.get("direction"):
+            lines.append(f"  how it misses: {direction}")
         reasons = status[status != "ok"].value_counts()
         if len(reasons):
             lines.append("  not tested: " + ", ".join(f"{n:,} {r}" for r, n in reasons.items()))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
@@ -9,13 +11,16 @@ import pandas as pd
 
 from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
-from countfit._calibration.aggregate import variance_inflation
-from countfit._calibration.calibration import CONTROL_WORTH, Calibration, Scores
+from countfit._calibration.calibration import Calibration, Scores, join
 from countfit._calibration.control import copies_needed
+from countfit._calibration.correlation import Correlation, Inflation
+from countfit._calibration.evidence import TableEvidence
+from countfit._calibration.pooling import Pooled, expected_size
+from countfit._calibration.table_test import TABLE_LEVEL
 from countfit._data.table import CountTable
 from countfit._design.study import Options, Study, prepare
-from countfit._design.subsets import affordable, some_features
-from countfit._fit_tests.smooth import Budget, Smooth, default_max_dispersion, scores_of
+from countfit._design.subsets import affordable, residual_df, some_features
+from countfit._fit_tests.smooth import POOLED, Budget, Smooth, default_max_dispersion, scores_of
 from countfit._model.dispersion.scatter import Scatter
 from countfit._model.genewise import fit_features
 from countfit._model.simulation import depart, draw_at
@@ -29,12 +34,13 @@ DEPARTURES = {
     "two_modes": (8, "an unrecorded factor raises half the samples eightfold"),
 }
 LEVEL = 0.05
-# The table's power is that of finding a departure in this share of its features, at this level.
-AFFECTED, TABLE_LEVEL = 0.2, 0.01
+# The table's power is that of finding a departure in this share of its features.
+AFFECTED = 0.2
 # A large table turns a faint signal in each feature into high power, so the simulated features
 # are doubled until the table's power has this standard error, or they hold this many counts.
 SETTLED, _MOST_COUNTS = 0.03, 200_000
-_BUDGET = Budget(199, 16)
+# The second will do where only the components matter.
+_BUDGET, _ONE = Budget(199, 8), Budget(1)
 _LARGEST_MEAN = MAX_COUNT / 1e4
 _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 1000, 100, 20_000
 
@@ -62,7 +68,7 @@ def power_analysis(
     pandas.DataFrame
         A row for each departure from the NB: its ``description``; ``power``, the share of features
         with it that get p < 0.05; and ``table_power``, the chance that the table gets p < 0.01 when
-        one tested feature in five has it.
+        one tested feature in five has it, with the features as correlated as they are here.
 
     Examples
     --------
@@ -74,6 +80,8 @@ def power_analysis(
     if not len(study.testable):
         raise InputError(f"No feature has {max(study.min_total, 1):,} reads. Lower min_total.")
     limit = default_max_dispersion(study) if max_dispersion is None else max_dispersion
+    if limit == np.inf:
+        return estimate_power(study, study.testable, len(study.testable), limit)
     chosen = some_features(study, "power pool", 2 * _MOST_FEATURES)
     phi = fit_features(study.table.counts[chosen], study.layout, study.runner.work).phi
     if not len(tested := chosen[phi < limit]):
@@ -86,10 +94,8 @@ def estimate_power(
 ) -> pd.DataFrame:
     """`power_analysis` for features like those at `tested`, in a table that has `n_tested`."""
     test, rng = Smooth(4, max_dispersion), np.random.default_rng(study.seed_for("power"))
-    n_control = (
-        CONTROL_WORTH * n_tested * copies_needed(study, n_tested) if study.calibrate else None
-    )
-    pools: dict[str, list[Scores]] = {name: [] for name in ("null", *DEPARTURES)}
+    pools: dict[str, tuple[list[Scores], ...]] = {name: ([], []) for name in ("null", *DEPARTURES)}
+    target = _Target.of(test, study, tested, n_tested)
     rows: dict[str, dict[str, object]] = {
         name: {"description": words} for name, (_, words) in DEPARTURES.items()
     }
@@ -100,17 +106,20 @@ def estimate_power(
     # Estimates would scatter more than the true dispersions do, and so understate the power.
     scatter = Scatter.fit(counts, study.layout, study.runner.work)
     while unsettled:
-        names = ["null", *unsettled]
         phi = np.concatenate([scatter.draw(rng) for _ in range(-(-count // len(mu)))])[:count]
+        names, found = ["null", *unsettled], {}
         tables = _simulated(study, np.resize(mu, (count, mu.shape[1])), phi, names, rng)
-        for name, found in zip(names, test.run(tables, _BUDGET, "power"), strict=True):
-            pools[name].append(scores_of(found))
-        calibration = Calibration.of(pools["null"]) if study.calibrate else Calibration()
-        for name in names[1:]:
-            pvalues = np.concatenate([calibration(scores) for scores in pools[name]])
-            low, power, high = _table_power(pvalues, n_tested, n_control)
+        for name, table in zip(names, tables, strict=True):
+            pair = [table, _control(table, rng)] if study.calibrate else [table]
+            results = test.run(pair, _ONE if name == "null" else _BUDGET, "power")
+            for pool, result in zip(pools[name], results, strict=False):
+                pool.append(scores_of(result))
+            found[name] = join(pools[name][0]), Calibration.of(pools[name][1])
+        null = TableEvidence.of(*found.pop("null"))
+        for name, (scores, calibration) in found.items():
+            low, power, high = target.power(null, TableEvidence.of(scores, calibration))
             rows[name] |= {
-                "power": np.mean(pvalues <= LEVEL) if len(pvalues) else 0.0,
+                "power": np.mean(calibration(scores) <= LEVEL) if len(scores.raw) else 0.0,
                 "table_power": power,
             }
             if high - low <= 4 * SETTLED:
@@ -125,27 +134,84 @@ def _simulated(
     study: Study, mu: np.ndarray, phi: np.ndarray, departures: list[str], rng: np.random.Generator
 ) -> list[Study]:
     """For each departure, a table with these means and dispersions."""
+    models = (
+        (mu, phi) if name == "null" else depart(mu, phi, name, DEPARTURES[name][0], rng)
+        for name in departures
+    )
+    return [_drawn(study, *model, rng) for model in models]
+
+
+def _control(study: Study, rng: np.random.Generator) -> Study:
+    """NB features at the fits of a simulated table, so that each has some like it."""
+    fits = fit_features(study.table.counts, study.layout, study.runner.work)
+    # Maximum likelihood takes the dispersion for too small, and would do so again.
+    phi = np.nan_to_num(fits.phi) * len(study.size_factors) / max(residual_df(study), 1)
+    return _drawn(study, study.layout.means(np.nan_to_num(fits.rates, posinf=0)), phi, rng)
+
+
+def _drawn(study: Study, mu: np.ndarray, phi: np.ndarray, rng: np.random.Generator) -> Study:
     # Deep tables stay clear of the largest count that the sampler takes.
-    mu /= np.maximum(mu.max(axis=1) * (1 + phi) / _LARGEST_MEAN, 1)[:, None]
-    tables = []
-    for name in departures:
-        model = (mu, phi) if name == "null" else depart(mu, phi, name, DEPARTURES[name][0], rng)
-        table = CountTable(draw_at(*model, rng), sample_ids=study.table.sample_ids)
-        tables.append(study.replace(table=table, seed=int(rng.integers(2**53))))
-    return tables
+    mu = mu / np.maximum(mu.max(axis=1) * (1 + phi) / _LARGEST_MEAN, 1)[:, None]
+    table = CountTable(draw_at(mu, phi, rng), sample_ids=study.table.sample_ids)
+    return study.replace(table=table, seed=int(rng.integers(2**53)))
 
 
-def _table_power(pvalues: np.ndarray, n_tested: int, n_control: float | None) -> np.ndarray:
-    """The chance that Fisher's statistic passes its critical value, if `pvalues` are those of the
-    affected features; and on either side, the same at two standard errors of the simulation."""
-    from scipy.special import chdtri, ndtr
+@dataclass(frozen=True)
+class _Target:
+    """The table whose power is wanted."""
 
-    if len(pvalues) < 2:
-        return np.full(3, TABLE_LEVEL)
-    # Under the NB, each feature's term has the mean 2 and the variance 4.
-    terms, affected = -2 * np.log(pvalues), AFFECTED * n_tested
-    gain = terms.mean() - 2 + np.array([-2, 0, 2]) * np.sqrt((terms.var() + 4) / len(terms))
-    inflation = variance_inflation(n_tested, n_control)
-    critical = inflation * chdtri(2 * n_tested / inflation, TABLE_LEVEL)
-    spread = np.sqrt(4 * n_tested * inflation + affected * (terms.var() - 4))
-    return np.asarray(ndtr((2 * n_tested + affected * gain - critical) / spread))
+    n_tested: int
+    size: float
+    """As in `TableEvidence`."""
+    own_share: float
+    """The share of a sum's variance that is the table's, and not its control's."""
+    inflations: list[Inflation]
+    """What the real features' correlation does to Fisher's sum, and to each signed one."""
+
+    @classmethod
+    def of(cls, test: Smooth, study: Study, tested: np.ndarray, n_tested: int) -> _Target:
+        inflations = [Inflation()] * (1 + len(POOLED))
+        if not study.calibrate:
+            return cls(n_tested, n_tested, 1, inflations)
+        if correlation := Correlation.of(study, tested):
+            found = test.run([study], _ONE, "power", tested[correlation.chosen])[0].fillna(0)
+            weights = [np.ones(len(found))] + [found["weight"].to_numpy()] * len(POOLED)
+            terms = np.arcsinh(found[["statistic", *POOLED]].to_numpy().T)
+            inflations = [
+                correlation.inflation(values - values.mean(), own, n_tested)
+                for values, own in zip(terms, weights, strict=True)
+            ]
+        copies = copies_needed(study, n_tested)
+        return cls(n_tested, expected_size(n_tested, copies), copies / (1 + copies), inflations)
+
+    def power(self, null: TableEvidence, affected: TableEvidence) -> list[float]:
+        """Its power, from simulated features without and with a departure; and on either side,
+        the same at two standard errors of the simulation."""
+        from scipy.special import ndtr
+
+        if min(null.size, affected.size) < 2 or len(null.signed) != len(affected.signed):
+            return [TABLE_LEVEL] * 3
+        powers = []
+        for error in (-2, 0, 2):
+            fisher, *signed = (
+                self._mixed(null, affected, part, error) for part in range(1 + len(null.signed))
+            )
+            expected = TableEvidence(self.n_tested, self.size, fisher, tuple(signed))
+            powers.append(max(float(ndtr(expected.margin)), TABLE_LEVEL))
+        return powers
+
+    def _mixed(self, null: TableEvidence, affected: TableEvidence, part: int, error: int) -> Pooled:
+        """What one of the sums is expected to be, with its excess moved by `error` errors."""
+        pooled = (affected.fisher, *affected.signed)[part]
+        excess = abs(pooled.excess) if part else pooled.excess
+        excess = max(excess + error * math.sqrt(pooled.variance), 0) / affected.size
+        usual = (null.fisher, *null.signed)[part].variance / null.size
+        each = (1 - AFFECTED) * usual + AFFECTED * pooled.variance / affected.size
+        # A departure strikes each feature on its own, so it adds nothing to the correlated part.
+        factor, uncertainty = self.inflations[part]
+        diluted = 1 + (factor - 1) * usual / each if each else 1
+        inflation = Inflation(diluted, uncertainty * (diluted / factor) ** 2)
+        variance, share = self.size * each, self.own_share
+        return Pooled(
+            AFFECTED * self.size * excess, share * variance, (1 - share) * variance, inflation
+        )

@@ -15,7 +15,8 @@ from countfit._base.errors import InputError
 from countfit._base.runner import Work
 from countfit._base.types import Counts, DesignLike
 from countfit._calibration.aggregate import null_fraction
-from countfit._calibration.calibration import Calibration, Scores, calibrate, conclude
+from countfit._calibration.calibration import Calibration, Scores, calibrate
+from countfit._calibration.conclusion import conclude
 from countfit._calibration.table_test import TableTest
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, map_features, prepare, whole_number
@@ -36,9 +37,11 @@ FIRST_ROUND = Budget(999, 16)
 LATER_ROUNDS = (Budget(9_999, 5), Budget(99_999, 5))
 # A feature goes on to a later round only while its q-value could be above this.
 SMALL_Q = 0.05
-# Beside a fixed number of resamples, this many will do for the control.
-CONTROL_RESAMPLES = 199
+# The control's smallest p-values are not followed one by one, so it needs fewer resamples.
+CONTROL = Budget(199, FIRST_ROUND.enough)
 PUBLISHED_MAX_DISPERSION = 10
+# The components that are pooled across features with their signs: every order has them.
+POOLED = ["V2", "V3"]
 
 
 def smooth_test(
@@ -51,15 +54,43 @@ def smooth_test(
 ) -> TableTest:
     """Tests each feature against the NB with its own mean model and dispersion.
 
-    `design` is a formula over the metadata (default ``"~ 1"``) or a matrix with a row per sample.
-    `order` (3 to 6) is the highest degree of the departures that are looked for. Features with a
-    dispersion of `max_dispersion` or more are set aside. By default none are, as the control
-    calibrates them too; without calibration the limit is the paper's 10. See `Options` for
-    the rest.
+    The table's p-value joins Fisher's statistic with the signed components pooled across features,
+    which see misfit even at three samples against three. It allows for correlated features.
 
-    Beyond the usual columns, ``features`` has the components ``V2`` (skewness beyond what the
-    dispersion explains), ``V3`` (tail weight) and so on, ``pvalue_asymptotic`` (from χ², and not to
-    be trusted), and ``n_resamples``.
+    Parameters
+    ----------
+    data
+        The counts: a path, a `CountTable`, a DataFrame, an array, a sparse matrix or an AnnData.
+    design
+        A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
+    order
+        The highest degree of the departures that are looked for, from 3 to 6.
+    max_dispersion
+        Features with this dispersion or more are set aside. By default none are, as the control
+        calibrates them too; without calibration the limit is the paper's 10.
+    **options
+        See `Options`.
+
+    Returns
+    -------
+    TableTest
+        Beyond the usual columns, ``features`` has the components ``V2`` (skewness beyond what the
+        dispersion explains), ``V3`` (tail weight) and so on, ``pvalue_asymptotic`` (from χ², and
+        not to be trusted), and ``n_resamples``. ``details`` has the ``direction`` of the misfit in
+        words or None and, with calibration, ``pooled_z``, ``fisher_pvalue`` and the
+        ``variance_inflation`` that the features' correlation causes.
+
+    References
+    ----------
+    Hawinkel S, Rayner JCW, Bijnens L, Thas O (2020). Sequence count data are poorly fit by the
+    negative binomial distribution. PLoS ONE 15(4): e0224909.
+
+    Examples
+    --------
+    >>> data = cf.simulate(1000, 6, departure="outliers", fraction=0.5, rng=0)
+    >>> result = cf.smooth_test(data, "~ condition", n_resamples=19, rng=0)
+    >>> result.pvalue < 0.01, result.details["direction"]
+    (True, 'too long a tail of high counts')
     """
     order = whole_number("order", order, 3, 6)
     study = prepare(data, design, options)
@@ -71,7 +102,7 @@ def smooth_test(
 
     fixed = study.n_resamples
     (found,) = test.run([study], Budget(fixed) if fixed else FIRST_ROUND, "smooth test")
-    budget = Budget(min(fixed, CONTROL_RESAMPLES)) if fixed else FIRST_ROUND
+    budget = Budget(min(fixed, CONTROL.resamples)) if fixed else CONTROL
     calibration = calibrate(
         study,
         len(tested_rows(found)),
@@ -88,6 +119,7 @@ def smooth_test(
             _features(study, found, order),
             scores_of(found),
             calibration,
+            direction=None,
             resamples=int(found["n_resamples"].sum()),
             failed_fits=int(found["failed_fits"].sum()),
         ),
@@ -138,7 +170,23 @@ class Smooth:
             **_core.smooth_bootstrap(layout, models, self.order, statistic, budget, seed, work),
         }
         found = pd.DataFrame(tested, keys[ok]).reindex(keys)
-        return found.assign(dispersion=phi, reads=counts.sum(axis=1, dtype=float))
+        reads = counts.sum(axis=1, dtype=float)
+        return found.assign(
+            dispersion=phi,
+            reads=reads,
+            effect=fits.rates.std(axis=1) / np.maximum(fits.rates.mean(axis=1), 1e-300),
+            weight=_weight(phi, reads / np.count_nonzero(layout.sizes)),
+        )
+
+
+def _weight(phi: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """What a feature's shape says of the table's misfit.
+
+    The NB is a Poisson whose mean varies as a gamma. The counts show that gamma in the share of
+    their variance that is beyond Poisson's, and its rivals differ from it as its own variance φ
+    grows. Both factors level off at 1, so that no few features decide.
+    """
+    return phi * mean / (1 + phi * mean) * phi / (1 + phi)
 
 
 def tested_rows(found: pd.DataFrame) -> pd.DataFrame:
@@ -148,7 +196,8 @@ def tested_rows(found: pd.DataFrame) -> pd.DataFrame:
 def scores_of(found: pd.DataFrame) -> Scores:
     rows = tested_rows(found)
     raw, continuous = rows["pvalue_raw"].to_numpy(), rows["pvalue_continuous"].to_numpy()
-    return Scores(raw, continuous, rows[["dispersion", "reads"]].to_numpy())
+    traits = rows[["dispersion", "reads", "effect"]].to_numpy()
+    return Scores(raw, continuous, traits, rows[POOLED].to_numpy(), rows["weight"].to_numpy())
 
 
 def _refine(test: Smooth, study: Study, found: pd.DataFrame, calibration: Calibration) -> None:

@@ -12,7 +12,8 @@ from countfit import _core
 from countfit._base.errors import InputError
 from countfit._base.runner import Work
 from countfit._base.types import Counts, DesignLike
-from countfit._calibration.calibration import Scores, calibrate, conclude
+from countfit._calibration.calibration import Scores, calibrate
+from countfit._calibration.conclusion import conclude
 from countfit._calibration.table_test import POORLY_FIT_Q, TableTest
 from countfit._data.values import detected
 from countfit._design.layout import Layout
@@ -66,14 +67,34 @@ def zero_inflation_test(
 ) -> ZeroInflationTest:
     """Tests each feature that has a zero: ZINB with one inflation probability, against NB.
 
-    `smooth` is the result of `smooth_test` on the same table, or True to run it. The result then
-    says what share of the poorly fit features zero inflation could explain. See `Options` for the
-    rest; `n_resamples` matters only to the smooth test.
+    Parameters
+    ----------
+    data, design
+        As in `smooth_test`.
+    smooth
+        The result of `smooth_test` on the same table, or True to run it. The result then says what
+        share of the poorly fit features zero inflation could explain.
+    **options
+        See `Options`. ``n_resamples`` matters only to the smooth test.
 
-    ``statistic`` is twice the log-likelihood ratio, and ``pvalue_raw`` refers it to half a point
-    mass at 0 and half χ²₁. In ``pvalue`` that mass is spread at random. Beyond the usual columns,
-    ``features`` has ``n_zeros``, ``inflation`` (the probability of an extra zero),
-    ``dispersion_zinb``, ``loglik_nb`` and ``loglik_zinb``.
+    Returns
+    -------
+    ZeroInflationTest
+        In ``features``, ``statistic`` is twice the log-likelihood ratio, and ``pvalue_raw`` refers
+        it to half a point mass at 0 and half χ²₁. In ``pvalue`` that mass is spread at random.
+        Beyond the usual columns there are ``n_zeros``, ``inflation`` (the probability of an extra
+        zero), ``dispersion_zinb``, ``loglik_nb`` and ``loglik_zinb``.
+
+    References
+    ----------
+    Hawinkel S, Rayner JCW, Bijnens L, Thas O (2020). Sequence count data are poorly fit by the
+    negative binomial distribution. PLoS ONE 15(4): e0224909.
+
+    Examples
+    --------
+    >>> data = cf.simulate(200, 20, mean=(20, 500), departure="zeros", fraction=0.3, rng=0)
+    >>> cf.zero_inflation_test(data, "~ condition", rng=0).pvalue < 0.01
+    True
     """
     study = prepare(data, design, options)
     poorly_fit = _poorly_fit(study, smooth)

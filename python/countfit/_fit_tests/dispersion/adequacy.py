@@ -10,7 +10,8 @@ import numpy as np
 
 from countfit._base.runner import Runner, Work
 from countfit._base.types import Counts, DesignLike
-from countfit._calibration.calibration import Calibration, Scores, calibrate, conclude
+from countfit._calibration.calibration import Calibration, Scores, calibrate
+from countfit._calibration.conclusion import conclude
 from countfit._calibration.control import control_at
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare, whole_number

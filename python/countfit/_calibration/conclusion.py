@@ -1,0 +1,73 @@
+"""From the scores of a table and of its control to a result."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit._design.study import Study
+from countfit._design.subsets import residual_df
+
+from .aggregate import FEWEST_FOR_PI0, benjamini_hochberg, null_fraction
+from .calibration import Calibration, Scores
+from .correlation import Correlation
+from .evidence import TableEvidence
+from .fraction import Fraction, misfit_fraction
+from .table_test import TABLE_LEVEL
+
+# With one residual degree of freedom the p-values pile up in the middle, in a way that a control
+# does not match, and the pile would pass for misfit.
+LEAST_DF_FOR_A_FRACTION = 2
+LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
+
+
+def conclude(
+    study: Study, features: pd.DataFrame, scores: Scores, calibration: Calibration, **details: Any
+) -> dict[str, Any]:
+    """The fields of a `TableTest` but `test` and `settings`.
+
+    `features` is `study.feature_frame()` with the test's columns added, and `scores` are those of
+    its rows with status ``ok``.
+    """
+    tested = np.flatnonzero(features["status"] == "ok")
+    correlation = None if calibration.control is None else Correlation.of(study, tested)
+    evidence = TableEvidence.of(scores, calibration, correlation)
+    pvalues = calibration(scores)
+    qvalues, fraction = _fraction(study, pvalues, calibration, evidence)
+    final = np.full((2, len(features)), np.nan)
+    final[:, tested] = pvalues, qvalues
+    features = features.assign(pvalue=final[0], qvalue=final[1])
+    columns = LEADING_COLUMNS + [name for name in features if name not in LEADING_COLUMNS]
+    if correlation is not None:
+        details["variance_inflation"] = evidence.fisher.inflation.factor
+    if evidence.signed:
+        details["direction"] = evidence.direction
+        details["fisher_pvalue"] = evidence.fisher_pvalue
+        details["pooled_z"] = {f"V{k}": pooled.z for k, pooled in enumerate(evidence.signed, 2)}
+    return {
+        "features": study.annotated(features[columns]),
+        "pvalue": evidence.pvalue,
+        "fisher_z": evidence.fisher.z if len(tested) else math.nan,
+        "fraction_misfit": fraction.estimate,
+        "fraction_misfit_interval": (fraction.low, fraction.high),
+        "details": {"control_features": calibration.n_control, **details},
+    }
+
+
+def _fraction(
+    study: Study, pvalues: np.ndarray, calibration: Calibration, evidence: TableEvidence
+) -> tuple[np.ndarray, Fraction]:
+    """The q-values, and the poorly fit fraction where the p-values can tell it."""
+    if residual_df(study) < LEAST_DF_FOR_A_FRACTION:
+        return benjamini_hochberg(pvalues), Fraction()
+    null = null_fraction(pvalues)
+    inflation = evidence.fisher.inflation.factor
+    fraction = misfit_fraction(pvalues, null.qvalues, calibration.n_effective, inflation)
+    if calibration.control is None and len(pvalues) >= FEWEST_FOR_PI0:
+        return null.qvalues, fraction.at(1 - null.pi0)
+    unseen = fraction.estimate == 0 or (fraction.low == 0 and evidence.fisher_pvalue >= TABLE_LEVEL)
+    # The table misses, but in a way that single features do not show.
+    return null.qvalues, Fraction() if unseen and evidence.pvalue < TABLE_LEVEL else fraction

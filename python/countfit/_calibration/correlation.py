@@ -1,0 +1,152 @@
+"""How much the correlation among features adds to the variance of a sum over them.
+
+A feature's residuals, as normal scores scaled to length 1, are a point on a sphere. However the
+features are correlated, turning all the points together leaves their distribution as it is. Over
+such turns, a sum of a degree-k function of the points has the variance Σᵢⱼ Pₖ(uᵢ·uⱼ), with Pₖ
+Gegenbauer's polynomial, where independent features would give Σᵢ 1. A measure of shape has no
+degree below 3 (skewness) and 4 (tail weight), and higher degrees add less than these do.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit._data.values import dense
+from countfit._design.study import Study
+from countfit._design.subsets import affordable, independent_columns, some_features
+from countfit._model.genewise import fit_features
+from countfit._model.residuals import position
+
+_DEGREES = np.array([3, 4])
+# Up to this many residual degrees of freedom, moments give the sums over all pairs of features
+# cheaply. Beyond it the pairs are counted one by one, and few features are enough.
+MOST_DF_FOR_MOMENTS = 24
+_COUNTS, _LEAST_FEATURES, _MOST_PAIRED = 120_000, 200, 1500
+
+
+class Inflation(NamedTuple):
+    """The variance of a sum over features, relative to that of independent ones."""
+
+    factor: float = 1.0
+    uncertainty: float = 0.0
+    """Half the variance of that estimate: factor² over its degrees of freedom."""
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """The residuals of a sample of the tested features."""
+
+    chosen: np.ndarray
+    """Their places among the tested features."""
+    points: np.ndarray
+    """Features × samples, each row of length 1."""
+    reliability: np.ndarray
+    """The share of each feature's scores that its counts determine: low where most are 0."""
+    span: np.ndarray
+    """An orthonormal basis of the design's columns."""
+
+    @classmethod
+    def of(cls, study: Study, tested: np.ndarray) -> Correlation | None:
+        """None where there are too few features or samples to see any."""
+        from scipy.special import ndtri
+
+        live = study.size_factors > 0
+        span = np.linalg.qr(independent_columns(study.design.matrix[live]))[0]
+        df = len(span) - span.shape[1]
+        if df < 2 or len(tested) < 2:
+            return None
+        most = _COUNTS if df <= MOST_DF_FOR_MOMENTS else _MOST_PAIRED
+        count = affordable(study, _COUNTS, _LEAST_FEATURES, most)
+        features = some_features(study, "correlation", count, tested)
+        counts = study.table.counts[features]
+        fits = fit_features(counts, study.layout, study.runner.work)
+        mu, phi = study.layout.means(np.nan_to_num(fits.rates)), np.nan_to_num(fits.phi)
+        below, mass = position(dense(counts)[:, live], mu[:, live], phi[:, None])
+        # Each count's score is drawn twice from its range, to see how much of it is chance.
+        place = np.random.default_rng(study.seed_for("correlation", 1)).random((2, *mass.shape))
+        points = ndtri(np.clip(below + place * mass, 1e-9, 1 - 1e-9))
+        points -= points @ span @ span.T
+        points /= np.maximum(np.linalg.norm(points, axis=2, keepdims=True), 1e-300)
+        reliability = np.einsum("fs,fs->f", *points)
+        return cls(np.searchsorted(tested, features), points[0], reliability, span)
+
+    @property
+    def df(self) -> int:
+        return len(self.span) - self.span.shape[1]
+
+    def inflation(self, terms: np.ndarray, weights: np.ndarray, n_tested: int) -> Inflation:
+        """For a sum over `n_tested` features, given its terms and weights for the chosen ones."""
+        if np.count_nonzero(weights) < 2:
+            return Inflation()
+        own = weights / np.linalg.norm(weights)
+        d = self.df
+        dimensions = d * (d - 1) * np.array([(d + 4) / 6, (d + 1) * (d + 6) / 24])
+        shapes = self._shapes()
+        if d <= MOST_DF_FOR_MOMENTS:
+            basis = np.linalg.qr(self.span, mode="complete")[0][:, -d:]
+            sums = _gegenbauer(_by_moments(self.points @ basis, own), d)
+            # Misfit moves the points along the samples' own axes, which is not correlation.
+            axes = _axis_sums(basis)
+            seen = axes > 1e-9
+            sums -= np.square(own @ shapes) / np.where(seen, axes, np.inf)
+            sums *= dimensions / (dimensions - seen)
+            dimensions = dimensions - seen
+        else:
+            sums = _gegenbauer(_by_pairs(self.points, own), d)
+        # Chance in the scores weakens each cosine by the reliability (Spearman 1904).
+        kept = max(np.average(self.reliability, weights=own**2), 1 / d) ** _DEGREES
+        factors = 1 + np.maximum(sums - 1, 0) / kept * (n_tested - 1) / (len(own) - 1)
+        parts = _shares(own * terms, own[:, None] * shapes) * factors
+        return Inflation(float(parts.sum()), float(np.sum(parts**2 / dimensions)))
+
+    def _shapes(self) -> np.ndarray:
+        """Each feature's skewness and tail weight: Pₖ summed over the samples' axes."""
+        squares = 1 - np.square(self.span).sum(axis=1)
+        u, u2 = self.points, np.square(self.points)
+        d = self.df
+        third = ((d + 2) * np.einsum("fs,fs->f", u2, u) - 3 * u @ squares) / (d - 1)
+        fourth = (d + 2) * ((d + 4) * np.einsum("fs,fs->f", u2, u2) - 6 * u2 @ squares)
+        return np.column_stack([third, (fourth + 3 * squares @ squares) / (d * d - 1)])
+
+
+def _gegenbauer(powers: np.ndarray, d: int) -> np.ndarray:
+    """Sums of P₃ and P₄ on a sphere in `d` dimensions, from the sums of the powers 0 to 4."""
+    third = np.array([0, -3, 0, d + 2, 0]) / (d - 1)
+    fourth = np.array([3, 0, -6 * (d + 2), 0, (d + 2) * (d + 4)]) / (d * d - 1)
+    return np.array([third @ powers, fourth @ powers])
+
+
+def _by_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σᵢⱼ wᵢ wⱼ (uᵢ·uⱼ)ᵏ for k from 0 to 4, as the squared norms of the moments."""
+    first, second = np.triu_indices(points.shape[1])
+    products = points[:, first] * points[:, second] * np.where(first == second, 1, np.sqrt(2))
+    weighted = products.T * weights
+    moments = weights.sum(), weights @ points, weighted.sum(axis=1), weighted @ points
+    return np.array([np.square(moment).sum() for moment in (*moments, weighted @ products)])
+
+
+def _by_pairs(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The same sums, pair by pair."""
+    cosines = points @ points.T
+    sums, power = [weights.sum() ** 2], np.ones_like(cosines)
+    for _ in range(4):
+        power *= cosines
+        sums.append(weights @ power @ weights)
+    return np.array(sums)
+
+
+def _axis_sums(basis: np.ndarray) -> np.ndarray:
+    """The sums of Pₖ over pairs of the samples' axes, weighted as in the shapes."""
+    lengths = np.linalg.norm(basis, axis=1)
+    axes = basis / np.maximum(lengths, 1e-300)[:, None]
+    return np.diag([_gegenbauer(_by_pairs(axes, lengths**k), basis.shape[1]) for k in _DEGREES])
+
+
+def _shares(terms: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """How the terms' variance divides between odd and even degrees, going by the lowest of each."""
+    spread = np.square(shapes).sum(axis=0)
+    explained = np.square(terms @ shapes) / np.where(spread > 1e-18, spread, np.inf)
+    return explained / explained.sum() if explained.any() else np.full(2, 0.5)
