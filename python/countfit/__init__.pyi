@@ -11,6 +11,8 @@ from ._check.samples import sample_fit
 from ._core import __version__
 from ._data.table import CountTable
 from ._design.study import Options
+from ._differential.analysis import differential_test
+from ._differential.result import DifferentialTest
 from ._differential.rank import RankTest, rank_test
 from ._fit_tests.dispersion.adequacy import dispersion_test
 from ._fit_tests.dispersion.compare import compare_dispersions
@@ -53,6 +55,8 @@ __all__ = [
     "__version__",
     "check",
     "compare_dispersions",
+    "differential_test",
+    "DifferentialTest",
     "dispersion",
     "dispersion_test",
     "fisher_combine",

@@ -37,10 +37,18 @@ SOURCES = {
     "lakes": Source("props_lakes", "lake", "Michigan", True),
     "oral": Source("hmp_oral", None, None, True, "samples_with_subject.tsv"),
 }
+# Exactly NB, which thinning keeps.
+SIMULATED = {
+    "NB, tight": {"mean": (2, 5000), "dispersion": lambda mean: 0.02 + 0.5 / mean},
+    "NB, loose": {"mean": (2, 5000), "dispersion": lambda mean: 0.15 + 2 / mean},
+    "NB, sparse": {"mean": (0.5, 100), "dispersion": lambda mean: 2 + 2 / mean},
+}
 
 
 @cache
 def source(name: str) -> cf.CountTable:
+    if name in SIMULATED:
+        return cf.simulate(3000, 400, effect_sd=0, dispersion_sd=0.5, rng=0, **SIMULATED[name])
     table, column, value, _, sheet = SOURCES[name]
     folder = SHARED / "data" / table
     if (folder / "cells.h5ad").exists():
@@ -73,7 +81,7 @@ class Case:
 
     def draw(self, seed: int) -> Draw:
         rng, whole = np.random.default_rng(seed), source(self.source)
-        microbiome = SOURCES[self.source].microbiome
+        microbiome = SOURCES[self.source].microbiome if self.source in SOURCES else "sparse" in self.source
         units = pd.factorize(whole.metadata[self.subject] if self.subject else whole.sample_ids)[0]
         place = rng.permutation(units.max() + 1)[units]
         columns = np.flatnonzero(place < sum(self.sizes))
@@ -165,4 +173,11 @@ CASES = [
     Case("lakes", (15, 15)),
     Case("Crohn", (10, 90), "depth"),
     Case("Crohn", (25, 25), "pairs"),
+]
+NB_CASES = [
+    *(Case(name, (n, n)) for name in ("NB, tight", "NB, loose") for n in (3, 5, 10, 40)),
+    Case("NB, loose", (4, 40)),
+    Case("NB, loose", (6, 6), "pairs"),
+    Case("NB, sparse", (10, 10)),
+    Case("NB, sparse", (40, 40)),
 ]

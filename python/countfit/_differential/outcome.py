@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import NormalDist
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,8 @@ class Outcome:
     """`COLUMNS`, with NaN where there is no answer, and any of the test's own."""
     details: dict[str, object] = field(default_factory=dict)
     """The test's table-level figures, such as its prior degrees of freedom."""
+    size_factors: np.ndarray | None = None
+    """Those to which the fold changes are relative, if the test has moved the study's."""
 
     @classmethod
     def of(
@@ -42,9 +45,22 @@ class Outcome:
         status[~kept] = dropped
         return cls(status, columns, details)
 
+    @classmethod
+    def of_testable(cls, study: Study, details: dict[str, object], **found: np.ndarray) -> Outcome:
+        """From the columns of the features that have the study's `min_total` reads."""
+        kept = np.zeros(len(study.totals), dtype=bool)
+        kept[study.testable] = True
+        return cls.of(kept, "too_few_reads", details, **found)
+
     @property
     def hits(self) -> np.ndarray:
         return self.columns["qvalue"] < HIT_Q
+
+
+def normal_interval(effect: np.ndarray, error: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of a fold change whose estimate is normal."""
+    reach = NormalDist().inv_cdf(0.975) * error
+    return {"log2_fold_change": effect, "lower": effect - reach, "upper": effect + reach}
 
 
 Test = Callable[[Study, Hypothesis], Outcome]

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from countfit import _core
+from countfit._base.runner import Work
+from countfit._base.types import Counts
+from countfit._design.layout import Layout
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,3 +70,10 @@ def position(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> Position
     logs = size * np.log1p(mean / size) + count * np.log1p(size / mean)
     mass[seen] = np.exp(-logs - np.log(count) - betaln(size, count))
     return Position(below, mass)
+
+
+def normal_scores(
+    counts: Counts, layout: Layout, rates: np.ndarray, phi: np.ndarray, work: Work
+) -> np.ndarray:
+    """The mean of each count's randomised quantile residual, given one φ for each feature."""
+    return _core.normal_scores(counts, layout, rates, phi, work)

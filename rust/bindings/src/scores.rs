@@ -1,35 +1,102 @@
-//! Normal scores, and the regression on them.
+//! Normal scores, and the robust test's regression on them.
 
-use countfit_core::scores;
-use numpy::PyArray2;
+use countfit_core::scores::{self, Tested};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::arguments::{Array, CountsArg, matrix};
-use crate::work::Work;
+use crate::arguments::{Array, CountsArg, LayoutArg, columns, matrix};
+use crate::work::{Work, to_python};
 
-#[derive(IntoPyObject)]
-struct Scores<'py> {
-    scores: Bound<'py, PyArray2<f64>>,
-    variances: Bound<'py, PyArray2<f64>>,
+/// Python's `Tested`.
+#[derive(FromPyObject)]
+struct TestedArg<'py> {
+    columns: Array<'py, f64>,
+    freedom: Array<'py, f64>,
+}
+
+impl TestedArg<'_> {
+    fn view(&self) -> PyResult<Tested<'_>> {
+        Ok(Tested { columns: self.columns.values()?, freedom: self.freedom.values()? })
+    }
 }
 
 #[pyfunction]
 fn normal_scores<'py>(
     py: Python<'py>,
     counts: CountsArg,
-    means: Array<f64>,
+    layout: LayoutArg,
+    rates: Array<f64>,
     phi: Array<f64>,
     work: Work,
-) -> PyResult<Scores<'py>> {
-    let (counts, means, phi) = (counts.view()?, means.values()?, phi.values()?);
-    let found = work.run(py, |job| scores::normal_scores(&counts, means, phi, job))?;
-    let (scores, variances) = (found.scores, found.variances);
-    Ok(Scores {
-        scores: matrix(py, scores, counts.samples())?,
-        variances: matrix(py, variances, counts.samples())?,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (counts, layout, rates, phi) =
+        (counts.view()?, layout.build()?, rates.values()?, phi.values()?);
+    let found = work.run(py, |job| scores::normal_scores(&counts, &layout, rates, phi, job))?;
+    matrix(py, found, counts.samples())
+}
+
+#[pyfunction]
+fn tamed_counts<'py>(
+    py: Python<'py>,
+    counts: CountsArg,
+    layout: LayoutArg,
+    most: usize,
+) -> PyResult<Bound<'py, PyArray1<i64>>> {
+    let (counts, layout) = (counts.view()?, layout.build()?);
+    Ok(py.detach(|| scores::tamed(&counts, &layout, most)).map_err(to_python)?.into_pyarray(py))
+}
+
+#[pyfunction]
+fn regress_scores<'py>(
+    py: Python<'py>,
+    counts: CountsArg,
+    tamed: CountsArg,
+    null: LayoutArg,
+    tested: TestedArg,
+    phi: Array<f64>,
+    work: Work,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (tables, null, phi) = ((&counts.view()?, &tamed.view()?), null.build()?, phi.values()?);
+    let added = tested.view()?;
+    let found = work.run(py, |job| scores::regress(tables, &null, added, phi, job))?;
+    let result: PyResult<_> = columns!(py, found.features, {
+        "mean": |feature| feature.mean,
+        "squares": |feature| feature.residual_powers[0],
+        "cubes": |feature| feature.residual_powers[1],
+        "fourth_powers": |feature| feature.residual_powers[2],
+        "direction_cubes": |feature| feature.direction_powers[0],
+        "direction_fourth_powers": |feature| feature.direction_powers[1],
+        "variance_ratio": |feature| feature.variance_ratio,
+    });
+    let result = result?;
+    result.set_item("coefficients", matrix(py, found.coefficients, tested.columns.width())?)?;
+    Ok(result)
+}
+
+#[pyfunction]
+fn score_effects<'py>(
+    py: Python<'py>,
+    counts: CountsArg,
+    layout: LayoutArg,
+    rates: Array<f64>,
+    phi: Array<f64>,
+    tested: TestedArg,
+    work: Work,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (counts, layout, tested) = (counts.view()?, layout.build()?, tested.view()?);
+    let fit = (rates.values()?, phi.values()?);
+    let found = work.run(py, |job| scores::effects(&counts, &layout, fit, tested, job))?;
+    columns!(py, found, {
+        "estimate": |effect| effect.estimate,
+        "variance": |effect| effect.variance,
+        "scatter": |effect| effect.scatter,
     })
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(normal_scores, module)?)
+    module.add_function(wrap_pyfunction!(normal_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(tamed_counts, module)?)?;
+    module.add_function(wrap_pyfunction!(regress_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(score_effects, module)?)
 }

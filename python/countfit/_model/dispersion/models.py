@@ -197,3 +197,9 @@ def require_features(model: Estimator, count: int) -> None:
             f"The {model.name} model needs at least {model.fewest_features} features with enough "
             f"reads, and there are {count}. Use the common or the genewise model."
         )
+
+
+def shrunken(counts: Counts, layout: Layout, work: Work) -> Estimate:
+    """A dispersion for each feature, shrunk towards a trend where there are features enough."""
+    enough = counts.shape[0] >= FEWEST_FOR_A_TREND
+    return (TagwiseTrend() if enough else Genewise()).estimate(counts, layout, work)

@@ -1,55 +1,110 @@
-//! Normal scores of counts under their fitted NB.
+//! Normal scores of counts under their fitted NB, and the robust test that regresses them.
+//!
+//! The NB is only a working model here. It takes out depth and discreteness, and the variances come
+//! from the scores themselves.
 
+mod effect;
+mod regression;
 mod tails;
 
-use tails::Distribution;
+pub use effect::{Effect, effects};
+pub use regression::{Regression, Regressions, Tested, regress};
+use tails::{Distribution, Score};
 
+use crate::batch::{Batch, gather, mean, scatter};
 use crate::error::require;
 use crate::lanes::*;
-use crate::{Counts, Job, Result};
+use crate::{Counts, Job, Layout, Result};
 
-/// Row-major, with features in rows.
-pub struct Scores {
-    pub scores: Vec<f64>,
-    /// The variance of each score if the NB holds.
-    pub variances: Vec<f64>,
-}
+/// Scores bend smoothly towards this bound, which takes a third off a wild count's pull and next
+/// to nothing off the others'.
+const BOUND: f64 = 5.;
+/// A count is wild if it is this many times the one that it is held against, and this much more.
+const WILD_RATIO: f64 = 3.;
+const WILD_MARGIN: f64 = 5.;
 
-/// `means` has a value for each count, and `phi` one for each feature.
-pub fn normal_scores(counts: &Counts, means: &[f64], phi: &[f64], job: &Job) -> Result<Scores> {
-    let (features, samples) = (counts.features(), counts.samples());
-    require(means.len() == features * samples && phi.len() == features, "table and fit differ")?;
-    let rows = dispatch!(Level::new(), simd => job.map(features.div_ceil(LANES), || (), |(), group| {
-        let first = group * LANES;
-        Ok(score_group(simd, counts, first..features.min(first + LANES), means, phi))
-    }))?;
-    let (scores, variances): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-    Ok(Scores { scores: scores.concat(), variances: variances.concat() })
+/// Each count's score at the fitted `rates` (features by patterns) and `phi`, row-major.
+pub fn normal_scores(
+    counts: &Counts,
+    layout: &Layout,
+    rates: &[f64],
+    phi: &[f64],
+    job: &Job,
+) -> Result<Vec<f64>> {
+    require(rates.len() == phi.len() * layout.n_patterns(), "the rates do not match the table")?;
+    dispatch!(Level::new(), simd => map_groups(
+        simd,
+        (counts, layout, phi),
+        job,
+        || vec![splat(simd, 0.); layout.n_patterns()],
+        |own, batch, features, phi| {
+            gather(own, rates, features);
+            let mut outputs = vec![0.; features.len() * layout.n_samples()];
+            scatter(&scores_by_sample(simd, batch, own, phi), &mut outputs);
+            outputs
+        },
+    ))
+    .map(|groups| groups.concat())
 }
 
 #[simd]
-fn score_group<S: Simd>(
+fn scores_by_sample<S: Simd>(simd: S, batch: &Batch<S>, rates: &[V<S>], phi: V<S>) -> Vec<V<S>> {
+    let (layout, distribution) = (batch.layout, Distribution::new(phi));
+    let mut scores = vec![splat(simd, 0.); layout.n_samples()];
+    for (position, row) in batch.rows().iter().enumerate() {
+        let mu = mean(rates[layout.patterns()[position]], row.size);
+        scores[layout.samples()[position]] = distribution.score(row.y, mu).value;
+    }
+    scores
+}
+
+/// The table's stored values, with each feature's `most` largest brought down to the next if they
+/// are wild. A working model that is fitted to these does not follow a few samples.
+pub fn tamed(counts: &Counts, layout: &Layout, most: usize) -> Result<Vec<i64>> {
+    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    let size = |sample: usize| layout.sizes()[layout.positions()[sample]];
+    let (mut values, mut rates) = (Vec::new(), Vec::new());
+    for feature in 0..counts.features() {
+        rates.clear();
+        counts.visit(feature, |i, y| rates.extend((y > 0.).then(|| y / size(i))));
+        let next = match rates.len().checked_sub(most + 1) {
+            Some(place) => *rates.select_nth_unstable_by(place, f64::total_cmp).1,
+            None => 0.,
+        };
+        counts.visit(feature, |i, y| {
+            values.push(y.min(WILD_RATIO * next * size(i) + WILD_MARGIN) as i64);
+        });
+    }
+    Ok(values)
+}
+
+#[inline(always)]
+fn bounded<S: Simd>(score: Score<S>) -> Score<S> {
+    let tanh = 1. - 2. / (exp(score.value * (2. / BOUND)) + 1.);
+    Score { value: BOUND * tanh, slope: score.slope * (1. - tanh * tanh) }
+}
+
+/// Runs `work(buffers, batch, features, phi)` on each eight features in turn, in full batches.
+fn map_groups<'a, S: Simd, B, T: Send>(
     simd: S,
-    counts: &Counts,
-    features: std::ops::Range<usize>,
-    means: &[f64],
-    phi: &[f64],
-) -> (Vec<f64>, Vec<f64>) {
-    let (features, samples): (Vec<usize>, _) = (features.collect(), counts.samples());
-    let zero = splat(simd, 0.);
-    let (mut y, mut mu, mut own) = (vec![zero; samples], vec![zero; samples], [zero]);
-    for (lane, &feature) in features.iter().enumerate() {
-        counts.visit(feature, |sample, count| y[sample][lane] = count);
-    }
-    crate::batch::gather(&mut mu, means, &features);
-    crate::batch::gather(&mut own, phi, &features);
-    let distribution = Distribution::new(own[0]);
-    for (y, mu) in y.iter_mut().zip(&mut mu) {
-        (*y, *mu) = (distribution.score(*y, *mu), distribution.variance(*mu));
-    }
-    let (mut scores, mut variances) =
-        (vec![0.; features.len() * samples], vec![0.; features.len() * samples]);
-    crate::batch::scatter(&y, &mut scores);
-    crate::batch::scatter(&mu, &mut variances);
-    (scores, variances)
+    (counts, layout, phi): (&Counts, &'a Layout, &[f64]),
+    job: &Job,
+    buffers: impl Fn() -> B + Sync + Send,
+    work: impl Fn(&mut B, &Batch<'a, S>, &[usize], V<S>) -> T + Sync + Send,
+) -> Result<Vec<T>> {
+    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    require(counts.features() == phi.len(), "the dispersions do not match the table")?;
+    let features: Vec<usize> = (0..phi.len()).collect();
+    let groups: Vec<&[usize]> = features.chunks(LANES).collect();
+    job.map(
+        groups.len(),
+        || (Batch::new(simd, layout), buffers()),
+        |(batch, buffers), group| {
+            let mut own = [splat(simd, 0.)];
+            gather(&mut own, phi, groups[group]);
+            batch.load(counts, groups[group], false);
+            job.advance(groups[group].len());
+            Ok(work(buffers, batch, groups[group], own[0]))
+        },
+    )
 }

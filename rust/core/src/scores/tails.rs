@@ -8,11 +8,18 @@ use crate::special::{SHIFT, Skipped, ln_gamma_tail};
 /// Tail probabilities are held above this, so that a wild count scores no more than six.
 const LEAST_TAIL: f64 = 1e-9;
 /// The continued fraction needs about `sqrt(r)` terms. Scores are all but linear from here on.
-pub const LEAST_PHI: f64 = 1e-3;
+const LEAST_PHI: f64 = 1e-3;
 const MOST_TERMS: usize = 200;
 const TOLERANCE: f64 = 1e-7;
 /// Over a narrower range of the normal, its mean is the middle to five digits.
 const NARROW: f64 = 0.005;
+
+pub struct Score<S: Simd> {
+    /// The mean of a standard normal between the quantiles of `F(y - 1)` and `F(y)`.
+    pub value: V<S>,
+    /// How fast it falls as `ln μ` rises.
+    pub slope: V<S>,
+}
 
 /// An NB with its mean left open.
 pub struct Distribution<S: Simd> {
@@ -30,9 +37,8 @@ impl<S: Simd> Distribution<S> {
         Self { r, ln_gamma: stirling - ln(Skipped::at(r).product) }
     }
 
-    /// The mean of a standard normal between the quantiles of `F(y - 1)` and `F(y)`.
     #[inline(always)]
-    pub fn score(&self, y: V<S>, mu: V<S>) -> V<S> {
+    pub fn score(&self, y: V<S>, mu: V<S>) -> Score<S> {
         let (r, mu) = (self.r, mu.max(1e-100));
         let mass = self.mass(y, mu);
         // Each count is reached from its nearer tail, where the fraction converges sooner.
@@ -44,8 +50,14 @@ impl<S: Simd> Distribution<S> {
         let (low, high) = (clipped(beyond), clipped(beyond + mass));
         let (from, to) = (quantile(low), quantile(high));
         let mean = (density(from) - density(to)) / (high - low);
-        let score = (to - from).simd_gt(NARROW).select(mean, 0.5 * (from + to));
-        upper.select(-score, score)
+        let wide = (to - from).simd_gt(NARROW);
+        let score = wide.select(mean, 0.5 * (from + to));
+        // As ln μ rises, F(y - 1) and F(y) fall at these multiples of the mass.
+        let falls = (y * q, (y + r) * p);
+        let (outer, inner) = (upper.select(falls.1, falls.0), upper.select(falls.0, falls.1));
+        let half = 0.5 * (high - low) / density(score);
+        let slope = wide.select(score - from, half) * outer + wide.select(to - score, half) * inner;
+        Score { value: upper.select(-score, score), slope }
     }
 
     /// The variance of the score, which falls short of 1 as zeros tie.

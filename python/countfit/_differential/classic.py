@@ -1,0 +1,54 @@
+"""The two NB tests of the papers' studies. They use the study's own size factors and filter."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from countfit._design.hypothesis import Hypothesis
+from countfit._design.layout import Layout
+from countfit._design.study import Study
+from countfit._model.dispersion.models import shrunken
+from countfit._model.genewise import fit_features
+
+from .outcome import Outcome, normal_interval
+
+
+def wald(study: Study, hypothesis: Hypothesis) -> Outcome:
+    """Wald's test in the maximum-likelihood model of each feature, as in MASS's glm.nb.
+
+    Several columns are tested by the likelihood ratio at that dispersion, as by its anova.
+    """
+    from scipy.special import ndtr
+
+    if hypothesis.n_tested > 1:
+        return _likelihood_ratio(study, hypothesis, shrink=False)
+    layout = Layout.of(hypothesis.matrix, study.size_factors)
+    fit = fit_features(study.table.counts[study.testable], layout, study.runner.work, errors=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        statistic = fit.coef[:, -1] / fit.se[:, -1]
+    effect = normal_interval(fit.coef[:, -1] / math.log(2), fit.se[:, -1] / math.log(2))
+    return Outcome.of_testable(study, {}, statistic=statistic, pvalue=2 * ndtr(-np.abs(statistic)), **effect)
+
+
+def edger_lrt(study: Study, hypothesis: Hypothesis) -> Outcome:
+    """The likelihood-ratio test at dispersions shrunk to a trend, as in edgeR's glmLRT."""
+    return _likelihood_ratio(study, hypothesis, shrink=True)
+
+
+def _likelihood_ratio(study: Study, hypothesis: Hypothesis, *, shrink: bool) -> Outcome:
+    from scipy.special import chdtrc
+
+    counts, work = study.table.counts[study.testable], study.runner.work
+    if not counts.shape[0]:
+        return Outcome.of_testable(study, {}, pvalue=np.empty(0))
+    full, null = (Layout.of(x, study.size_factors) for x in (hypothesis.matrix, hypothesis.null))
+    phi = shrunken(counts, full, work).phi[:, 0] if shrink else fit_features(counts, full, work).phi
+    fit, reduced = (fit_features(counts, layout, work, phi=phi) for layout in (full, null))
+    statistic, effect = np.maximum(2 * (fit.loglik - reduced.loglik), 0), {}
+    if hypothesis.n_tested == 1:
+        change = fit.coef[:, -1] / math.log(2)
+        effect = normal_interval(change, np.abs(change) / np.sqrt(np.maximum(statistic, 1e-12)))
+    pvalue = chdtrc(hypothesis.n_tested, statistic)
+    return Outcome.of_testable(study, {}, statistic=statistic, pvalue=pvalue, **effect)
