@@ -12,8 +12,8 @@ from ._core import __version__
 from ._data.table import CountTable
 from ._design.study import Options
 from ._differential.analysis import differential_test
-from ._differential.result import DifferentialTest
 from ._differential.rank import RankTest, rank_test
+from ._differential.result import DifferentialTest
 from ._fit_tests.dispersion.adequacy import dispersion_test
 from ._fit_tests.dispersion.compare import compare_dispersions
 from ._fit_tests.dispersion.results import (
@@ -36,6 +36,7 @@ __all__ = [
     "CheckReport",
     "ComparisonFrame",
     "CountTable",
+    "DifferentialTest",
     "DispersionComparison",
     "DispersionTest",
     "Envelope",
@@ -56,7 +57,6 @@ __all__ = [
     "check",
     "compare_dispersions",
     "differential_test",
-    "DifferentialTest",
     "dispersion",
     "dispersion_test",
     "fisher_combine",

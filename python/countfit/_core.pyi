@@ -1,5 +1,6 @@
 """The Rust core. Records go in as objects with these fields, and come out as dicts."""
 
+from ._differential.geometry import Tested
 from typing import Any
 
 import numpy as np
@@ -54,3 +55,13 @@ def fit_regressions(
     counts: Counts, layout: Layout, request: Regression, truth: Truth | None, work: Work
 ) -> dict[str, Any]: ...
 def __getattr__(name: str) -> Any: ...
+def normal_scores(
+    counts: Counts, layout: Layout, rates: np.ndarray, phi: np.ndarray, work: Work
+) -> np.ndarray: ...
+def tamed_counts(counts: Counts, layout: Layout, most: int) -> np.ndarray: ...
+def regress_scores(
+    counts: Counts, tamed: Counts, null: Layout, tested: Tested, phi: np.ndarray, work: Work
+) -> dict[str, np.ndarray]: ...
+def score_effects(
+    counts: Counts, layout: Layout, rates: np.ndarray, phi: np.ndarray, tested: Tested, work: Work
+) -> dict[str, np.ndarray]: ...

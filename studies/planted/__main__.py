@@ -1,6 +1,6 @@
 """The false share of each test's hits, and the effects that it finds, where the truth is known.
 
-Usage: python studies/planted [--draws 100] [--tests robust ...] [--cases WORD ...] [--parts real nb]
+Usage: python studies/planted [--draws 100] [--tests robust ...] [--cases WORD ...] [--parts nb]
 """
 
 from __future__ import annotations

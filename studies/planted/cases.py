@@ -81,14 +81,20 @@ class Case:
 
     def draw(self, seed: int) -> Draw:
         rng, whole = np.random.default_rng(seed), source(self.source)
-        microbiome = SOURCES[self.source].microbiome if self.source in SOURCES else "sparse" in self.source
+        microbiome = (
+            SOURCES[self.source].microbiome if self.source in SOURCES else "sparse" in self.source
+        )
         units = pd.factorize(whole.metadata[self.subject] if self.subject else whole.sample_ids)[0]
         place = rng.permutation(units.max() + 1)[units]
         columns = np.flatnonzero(place < sum(self.sizes))
         place = place[columns]
         counts = whole.counts[:, columns]
         counts = counts if isinstance(counts, np.ndarray) else counts.toarray()
-        common = np.mean(counts > 0, axis=1) >= 0.1 if microbiome else counts.sum(axis=1) >= 5 * sum(self.sizes)
+        common = (
+            np.mean(counts > 0, axis=1) >= 0.1
+            if microbiome
+            else counts.sum(axis=1) >= 5 * sum(self.sizes)
+        )
         rows = np.sort(rng.permutation(np.flatnonzero(common))[: 600 if microbiome else 1200])
         counts = counts[rows]
 
@@ -100,7 +106,9 @@ class Case:
         elif self.kind == "pairs":
             pair, design = place % self.sizes[0], "~ pair + group"
             sheet["pair"] = [f"pair{i}" for i in pair]
-            counts = rng.binomial(counts, 2 ** -rng.uniform(0, 2, (len(rows), self.sizes[0]))[:, pair])
+            counts = rng.binomial(
+                counts, 2 ** -rng.uniform(0, 2, (len(rows), self.sizes[0]))[:, pair]
+            )
         elif self.kind == "continuous":
             sheet["dose"], design = rng.random(len(sheet)), "~ dose"
             exposure = sheet["dose"].to_numpy()

@@ -100,7 +100,9 @@ def as_result(
     kept = np.clip(_COUNTS_KEPT // len(sizes), _LEAST_KEPT, _MOST_KEPT)
     strongest = np.lexsort([own["pvalue"], ~outcome.hits])[: min(kept, np.sum(own["pvalue"] >= 0))]
     samples = {
-        "group": pd.Categorical([None] * len(sizes)) if hypothesis.groups is None else hypothesis.groups,
+        "group": pd.Categorical([None] * len(sizes))
+        if hypothesis.groups is None
+        else hypothesis.groups,
         "value": hypothesis.matrix[:, -1],
         "library_size": table.counts.sum(axis=0),
         "size_factor": sizes / sizes.mean(),
@@ -115,17 +117,23 @@ def as_result(
         contrast=hypothesis.contrast,
         comparison=hypothesis.describe(),
         samples=pd.DataFrame(samples, table.sample_ids),
-        units=pd.Series(_named(table.sample_ids, comparison.units), original.table.sample_ids, object),
-        counts=pd.DataFrame(dense(table.counts[strongest]), table.feature_ids[strongest], table.sample_ids),
+        units=pd.Series(
+            _named(table.sample_ids, comparison.units), original.table.sample_ids, object
+        ),
+        counts=pd.DataFrame(
+            dense(table.counts[strongest]), table.feature_ids[strongest], table.sample_ids
+        ),
         details=outcome.details,
     )
 
 
 def _named(names: pd.Index, positions: np.ndarray) -> np.ndarray:
-    return np.append(names.to_numpy(object), None)[positions]
+    return np.array([*names, None], dtype=object)[positions]
 
 
-def _by_group(study: Study, groups: pd.Categorical | None, sizes: np.ndarray) -> dict[str, np.ndarray]:
+def _by_group(
+    study: Study, groups: pd.Categorical | None, sizes: np.ndarray
+) -> dict[str, np.ndarray]:
     """Each group's mean at the average depth, and the share of its samples with reads."""
     if groups is None or len(groups.categories) > _MOST_GROUPS:
         return {}

@@ -29,7 +29,9 @@ def wald(study: Study, hypothesis: Hypothesis) -> Outcome:
     with np.errstate(invalid="ignore", divide="ignore"):
         statistic = fit.coef[:, -1] / fit.se[:, -1]
     effect = normal_interval(fit.coef[:, -1] / math.log(2), fit.se[:, -1] / math.log(2))
-    return Outcome.of_testable(study, {}, statistic=statistic, pvalue=2 * ndtr(-np.abs(statistic)), **effect)
+    return Outcome.of_testable(
+        study, {}, statistic=statistic, pvalue=2 * ndtr(-np.abs(statistic)), **effect
+    )
 
 
 def edger_lrt(study: Study, hypothesis: Hypothesis) -> Outcome:

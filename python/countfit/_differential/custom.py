@@ -37,7 +37,9 @@ class Custom:
             return Outcome.of_testable(study, {}, pvalue=np.empty(0))
         table, sizes = study.table, study.size_factors
         counts = pd.DataFrame(dense(table.counts[rows]), table.feature_ids[rows], table.sample_ids)
-        design = pd.DataFrame(hypothesis.matrix, table.sample_ids, _names(study, hypothesis), copy=True)
+        design = pd.DataFrame(
+            hypothesis.matrix, table.sample_ids, _names(study, hypothesis), copy=True
+        )
         # DESeq2 goes astray on size factors far from 1.
         centred = pd.Series(sizes / np.exp(np.log(sizes).mean()), table.sample_ids)
         answer = self.pipeline(counts, design, centred)
@@ -58,7 +60,9 @@ class Custom:
 def _names(study: Study, hypothesis: Hypothesis) -> list[str]:
     """The design's own names for the columns that it has too, and the term's for the last."""
     design = study.design
-    known = {column.tobytes(): name for name, column in zip(design.columns, design.matrix.T, strict=True)}
+    known = {
+        column.tobytes(): name for name, column in zip(design.columns, design.matrix.T, strict=True)
+    }
     names = [known.get(column.tobytes(), f"x{j}") for j, column in enumerate(hypothesis.null.T)]
     last = hypothesis.term
     while last in names:

@@ -34,7 +34,9 @@ def decisive_samples(study: Study, hypothesis: Hypothesis, features: np.ndarray)
     under_null = own + np.square(tested.columns).sum(axis=1)
     critical = n_tested * fdtri(n_tested, tested.df - 1, 0.95) / (tested.df - 1)
     counts = study.table.counts[features]
-    rates = fit_features(counts, null, study.runner.work, phi=np.full(len(features), _WORKING_PHI)).rates
+    rates = fit_features(
+        counts, null, study.runner.work, phi=np.full(len(features), _WORKING_PHI)
+    ).rates
     step = max(_COUNTS_AT_ONCE // len(own), 1)
     for start in range(0, len(features), step):
         rows = slice(start, start + step)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from statistics import NormalDist
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import NormalDist
 
 import numpy as np
 

@@ -36,7 +36,7 @@ class DifferentialTest(Result):
     comparison: str
     """What was compared, and in which direction, in a sentence."""
     samples: pd.DataFrame
-    """By tested sample, which may be the sum of a subject's: ``group`` (missing for a numeric term),
+    """By tested sample, which may be a subject's sum: ``group`` (missing for a numeric term),
     ``value`` (of the last tested column), ``library_size`` and ``size_factor``."""
     units: pd.Series
     """For each sample of the input, the row of ``samples`` that it went into, if any."""
@@ -88,7 +88,10 @@ class DifferentialTest(Result):
             lines.append("Not tested: " + ", ".join(f"{n:,} {r}" for r, n in reasons.items()))
         lines += [f"Note: {notice}" for notice in self.settings["notices"]]
         text = [textwrap.fill(self.comparison, 100)]
-        text += [textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    ") for line in lines]
+        text += [
+            textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    ")
+            for line in lines
+        ]
         return "\n".join([*text, *([textwrap.indent(self.leading(), "  ")] if len(hits) else [])])
 
     def leading(self) -> str:

@@ -55,7 +55,10 @@ def robust(study: Study, hypothesis: Hypothesis) -> Outcome:
         from scipy.stats import f
 
         columns = {"statistic": f.isf(pvalue, hypothesis.n_tested, df)}
-    details: dict[str, object] = {"prior_df": prior_df, "log2_shift": (shift / math.log(2)).tolist()}
+    details: dict[str, object] = {
+        "prior_df": prior_df,
+        "log2_shift": (shift / math.log(2)).tolist(),
+    }
     outcome = Outcome.of_testable(study, details, pvalue=pvalue, **columns)
     return replace(outcome, size_factors=model.sizes(shift))
 
@@ -95,7 +98,9 @@ class WorkingModel:
     work: Work
 
     @classmethod
-    def fit(cls, counts: Counts, hypothesis: Hypothesis, sizes: np.ndarray, work: Work) -> WorkingModel:
+    def fit(
+        cls, counts: Counts, hypothesis: Hypothesis, sizes: np.ndarray, work: Work
+    ) -> WorkingModel:
         layout, tested = Layout.of(hypothesis.matrix, sizes), Tested.of(hypothesis)
         # Never all the samples of a group, whose high counts may be the effect itself.
         smallest_group = round(1 / (1 - tested.freedom.min()))
@@ -160,7 +165,9 @@ def _pvalues(model: WorkingModel, found: Regressions) -> tuple[np.ndarray, np.nd
     skewness = found.cubes * np.sqrt(n / spread) / spread * found.direction_cubes
     # Less what the residuals of normal data would have.
     usual = 3 * n * np.square(model.tested.freedom).sum() / (df * (df + 2))
-    kurtosis = (n * found.fourth_powers / spread / spread - usual) * (found.direction_fourth_powers - 3 / n)
+    kurtosis = (n * found.fourth_powers / spread / spread - usual) * (
+        found.direction_fourth_powers - 3 / n
+    )
     total = df + prior.prior_df
     # A feature's own kurtosis acts through its own variance, which the prior dilutes.
     beyond_skewness = (kurtosis - np.square(skewness)) * np.square(df / total)
@@ -175,8 +182,12 @@ def _effect(
     from scipy.special import stdtrit
 
     fitted, tested, scale = model.fitted, model.tested, np.square(found.scale)
-    own = _core.score_effects(model.counts, fitted.layout, fitted.rates, found.phi, tested, model.work)
-    scatter = squeeze(scale * own["scatter"], tested.df, covariate=np.log(found.mean)).variances / scale
+    own = _core.score_effects(
+        model.counts, fitted.layout, fitted.rates, found.phi, tested, model.work
+    )
+    scatter = (
+        squeeze(scale * own["scatter"], tested.df, covariate=np.log(found.mean)).variances / scale
+    )
     unit = tested.to_coefficients[0, 0]
     effect = unit * own["estimate"] - shift
     error = unit * np.sqrt(own["variance"] * np.nan_to_num(scatter, nan=1))

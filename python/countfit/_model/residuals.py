@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from countfit import _core
-from countfit._base.runner import Work
-from countfit._base.types import Counts
-from countfit._design.layout import Layout
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+
+from countfit import _core
+from countfit._base.runner import Work
+from countfit._base.types import Counts
+from countfit._design.layout import Layout
 
 
 @dataclass(frozen=True)

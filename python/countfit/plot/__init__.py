@@ -6,11 +6,15 @@ plot, and none of its settings is changed.
 
 from .datasets import dispersions, fractions
 from .evidence import directions, mock, power, profile, samples
+from .hits import counts, ma, volcano
 from .one_feature import probability, rootogram
 from .trends import mean_dispersion
 from .uniformity import histogram, qq, qq_models
 
 __all__ = [
+    "counts",
+    "ma",
+    "volcano",
     "directions",
     "dispersions",
     "fractions",

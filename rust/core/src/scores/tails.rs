@@ -53,7 +53,7 @@ impl<S: Simd> Distribution<S> {
         let wide = (to - from).simd_gt(NARROW);
         let score = wide.select(mean, 0.5 * (from + to));
         // As ln μ rises, F(y - 1) and F(y) fall at these multiples of the mass.
-        let falls = (y * q, (y + r) * p);
+        let falls = (y, (y + r) * p);
         let (outer, inner) = (upper.select(falls.1, falls.0), upper.select(falls.0, falls.1));
         let half = 0.5 * (high - low) / density(score);
         let slope = wide.select(score - from, half) * outer + wide.select(to - score, half) * inner;
