@@ -10,6 +10,8 @@ from countfit._base.errors import InputError
 
 from .classic import edger_lrt, wald
 from .custom import Custom, Pipeline
+from .edger import edger
+from .voom import voom
 from .outcome import Test
 from .robust import robust
 
@@ -30,6 +32,8 @@ class Tool(NamedTuple):
 
 TESTS = {
     "robust": Tool(robust, "Robust", "the robust test"),
+    "edger": Tool(edger, "edgeR-style", "edgeR", assumes_nb=True),
+    "voom": Tool(voom, "voom", "voom"),
     "edger_lrt": Tool(edger_lrt, "edgeR LRT", "edgeR's likelihood-ratio test", False, True),
     "wald": Tool(wald, "NB Wald", "plain NB regression", False, True),
 }

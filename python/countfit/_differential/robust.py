@@ -6,6 +6,8 @@ the weight of the tails all come from the scores themselves.
 
 from __future__ import annotations
 
+from functools import cached_property
+from .lowess import lowess
 import math
 from dataclasses import dataclass, replace
 
@@ -22,7 +24,7 @@ from countfit._model.dispersion.estimate import Estimate
 from countfit._model.dispersion.models import shrunken
 
 from .geometry import Tested
-from .moderation import squeeze
+from .moderation import Moderated, squeeze
 from .outcome import Outcome
 from .tails import shape_corrected
 
@@ -36,6 +38,8 @@ FEWEST_TO_CENTRE = 10
 CENTRED, MOST_CENTRING_STEPS = 0.15, 4
 # A feature further than this many standard errors from the centre has no say in it.
 CHANGED = 2.5
+# The share and the least number of the features that the trend of the variances is local to.
+TREND_SPAN, FEWEST_IN_SPAN = 0.15, 150
 
 
 def robust(study: Study, hypothesis: Hypothesis) -> Outcome:
@@ -84,6 +88,19 @@ class Regressions:
     def scale(self) -> np.ndarray:
         """One unit of score, on about the scale of the natural logarithm."""
         return np.sqrt(self.phi + 1 / self.mean)
+
+    @cached_property
+    def _relative(self) -> np.ndarray:
+        """The square of `scale` over its trend, which bends too sharply for the prior to follow."""
+        logs = 2 * np.log(self.scale)
+        span = min(max(TREND_SPAN, FEWEST_IN_SPAN / len(logs)), 1)
+        return np.exp(logs - lowess(np.log(self.mean), logs, span))
+
+    def moderated(self, variances: np.ndarray, df: int) -> Moderated:
+        """Variances of scores, shrunk on the scale on which features can be compared."""
+        found = squeeze(self._relative * variances, df, covariate=np.log(self.mean), robust=True)
+        # Nothing is known of a variance of 0 that has no prior, and the NB's own is the best guess.
+        return found._replace(variances=np.where(found.variances > 0, found.variances / self._relative, 1))
 
 
 @dataclass(frozen=True)
@@ -156,10 +173,10 @@ def _typical(effects: np.ndarray, errors: np.ndarray) -> float:
 
 def _pvalues(model: WorkingModel, found: Regressions) -> tuple[np.ndarray, np.ndarray, float]:
     """The p-values, their degrees of freedom, and the typical part of those from the prior."""
-    df, scale = model.tested.df, np.square(found.scale)
-    prior = squeeze(scale * found.squares / df, df, covariate=np.log(found.mean), robust=True)
-    variance = np.maximum(prior.variances / scale * found.variance_ratio, 1e-12)
-    root = np.sqrt(np.square(found.coefficients).sum(axis=1) / np.nan_to_num(variance, nan=np.inf))
+    df = model.tested.df
+    prior = found.moderated(found.squares / df, df)
+    variance = np.maximum(prior.variances * found.variance_ratio, 1e-12)
+    root = np.sqrt(np.square(found.coefficients).sum(axis=1) / variance)
 
     n, spread = len(model.tested.freedom), np.maximum(found.squares, 1e-100)
     skewness = found.cubes * np.sqrt(n / spread) / spread * found.direction_cubes
@@ -181,16 +198,14 @@ def _effect(
     """The fold change and its interval, which agree with the test in sign and in significance."""
     from scipy.special import stdtrit
 
-    fitted, tested, scale = model.fitted, model.tested, np.square(found.scale)
+    fitted, tested = model.fitted, model.tested
     own = _core.score_effects(
         model.counts, fitted.layout, fitted.rates, found.phi, tested, model.work
     )
-    scatter = (
-        squeeze(scale * own["scatter"], tested.df, covariate=np.log(found.mean)).variances / scale
-    )
+    scatter = found.moderated(own["scatter"], tested.df).variances
     unit = tested.to_coefficients[0, 0]
     effect = unit * own["estimate"] - shift
-    error = unit * np.sqrt(own["variance"] * np.nan_to_num(scatter, nan=1))
+    error = unit * np.sqrt(own["variance"] * scatter)
     statistic = np.sign(found.coefficients[:, 0]) * -stdtrit(df, pvalue / 2)
     # The two start from different fits, and so can differ in sign where the effect is next to none.
     effect = np.where(effect * statistic > 0, effect, statistic * error)

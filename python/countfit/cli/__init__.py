@@ -3,7 +3,7 @@
 To add a command, import its module here: `table_command` puts it in `analyses.COMMANDS`.
 """
 
-from . import analyses, examples, options
+from . import analyses, differential, examples, options
 from .console import Program
 
 main = Program(
@@ -15,4 +15,4 @@ main = Program(
 )
 options.console(main)
 
-__all__ = ["main"]
+__all__ = ["differential", "main"]
