@@ -47,6 +47,7 @@ KINDS = {
     "smooth": lambda table: cf.smooth_test(table, DESIGN, **OPTIONS),
     "zeros": lambda table: cf.zero_inflation_test(table, DESIGN, **OPTIONS),
     "rank": lambda table: cf.rank_test(table, DESIGN, **OPTIONS),
+    "differential": lambda table: cf.differential_test(table, DESIGN, **OPTIONS),
     "mock": lambda table: cf.mock_comparison(
         table, DESIGN, n_shuffles=3, keep_pvalues=True, **OPTIONS
     ),

@@ -12,6 +12,7 @@ from .classic import edger_lrt, wald
 from .custom import Custom, Pipeline
 from .edger import edger
 from .voom import voom
+from .rank import rank
 from .outcome import Test
 from .robust import robust
 
@@ -34,6 +35,7 @@ TESTS = {
     "robust": Tool(robust, "Robust", "the robust test"),
     "edger": Tool(edger, "edgeR-style", "edgeR", assumes_nb=True),
     "voom": Tool(voom, "voom", "voom"),
+    "rank": Tool(rank, "Prentice rank", "the rank test"),
     "edger_lrt": Tool(edger_lrt, "edgeR LRT", "edgeR's likelihood-ratio test", False, True),
     "wald": Tool(wald, "NB Wald", "plain NB regression", False, True),
 }

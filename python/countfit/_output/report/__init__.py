@@ -20,7 +20,7 @@ from countfit._core import __version__
 from countfit._output.saving.folder import write_file
 from countfit.plot.canvas import COLOURS, compact
 
-from . import evidence, worst
+from . import evidence, hits, worst
 from .drawing import image, plain_style
 
 VERDICTS = {
@@ -30,11 +30,15 @@ VERDICTS = {
     "inconclusive": ("Inconclusive", "#5C5470"),
 }
 
+
+def _plots(result: Result) -> list[str]:
+    return [image(getattr(plot, name), result) for name in result._views().plots]
+
+
 # What each template shows beyond the result itself.
 _CONTENT: dict[str, Callable[[Any], dict[str, object]]] = {
-    "result": lambda result: {
-        "plots": [image(getattr(plot, name), result) for name in result._views().plots]
-    },
+    "result": lambda result: {"plots": _plots(result)},
+    "differential": lambda test: {"plots": _plots(test), "hits": hits.table(test)},
     "check": lambda report: {"parts": evidence.parts(report), "worst": worst.table(report)},
 }
 
@@ -45,18 +49,19 @@ def page(result: Result, path: str | os.PathLike[str] | None = None) -> str:
         raise InputError(f"{target} exists, and is not an .html file. Choose another name.")
     name = result._views().page
     with plain_style():
-        html = _render(name, result, **_CONTENT[name](result))
+        html = _render([name], result, **_CONTENT[name](result))
     if target:
         write_file(target, html.encode())
     return html
 
 
 def notebook_view(result: Result) -> str:
-    return _render(f"{result._views().page}-notebook", result)
+    return _render([f"{result._views().page}-notebook", "result-notebook"], result)
 
 
-def _render(name: str, result: Result, **context: object) -> str:
-    html = _environment().get_template(f"{name}.html").render(result=result, **context)
+def _render(names: list[str], result: Result, **context: object) -> str:
+    """With the first of the templates `names` that there is."""
+    html = _environment().select_template([f"{name}.html" for name in names]).render(result=result, **context)
     return html.encode(errors="replace").decode()  # a file's name can hold a lone surrogate
 
 

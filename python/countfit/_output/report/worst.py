@@ -36,7 +36,7 @@ def table(report: CheckReport) -> dict[str, Any]:
         for y, mu, phi in zip(worst.counts.to_numpy(), worst.mu.to_numpy(), worst.phi, strict=True)
     ]
     rows = shown[["mean", "dispersion", "zero_share", "pvalue", "qvalue"]].assign(
-        id=shown.index, fault=shown["direction"], name=_names(shown)
+        id=shown.index, fault=shown["direction"], name=known_names(shown)
     )
     return {
         "rows": rows.to_dict("records"),
@@ -46,7 +46,7 @@ def table(report: CheckReport) -> dict[str, Any]:
     }
 
 
-def _names(features: pd.DataFrame) -> Any:
+def known_names(features: pd.DataFrame) -> Any:
     """The annotation that a reader knows a feature by, if there is one."""
     columns = {str(name).lower().replace(" ", "_").replace(".", "_"): name for name in features}
     for known in ("gene_name", "gene_symbol", "gene_symbols", "symbol", "description", "taxonomy"):
