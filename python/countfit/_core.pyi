@@ -1,6 +1,7 @@
 """The Rust core. Records go in as objects with these fields, and come out as dicts."""
 
-from ._differential.geometry import Tested
+from ._differential.deviances import Quasi
+from ._differential.expressed import Curves
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ._base.runner import Work
 from ._base.types import Counts
 from ._design.layout import Layout
+from ._differential.geometry import Tested
 from ._fit_tests.regression.model import Regression, Truth
 from ._fit_tests.smooth import Budget
 from ._model.dispersion.models import BuiltIn, Fitted
@@ -54,6 +56,13 @@ def resample_dispersions(
 def fit_regressions(
     counts: Counts, layout: Layout, request: Regression, truth: Truth | None, work: Work
 ) -> dict[str, Any]: ...
+def samples_reaching(counts: Counts, least: np.ndarray) -> np.ndarray: ...
+def trimmed_means(counts: Counts, work: Work) -> np.ndarray: ...
+def lowess(x: np.ndarray, y: np.ndarray, weights: np.ndarray, span: float, robust_passes: int) -> np.ndarray: ...
+def fit_with_extra_reads(counts: Counts, layout: Layout, extra: np.ndarray, phi: float, work: Work) -> np.ndarray: ...
+def quasi_deviances(counts: Counts, layout: Layout, rates: np.ndarray | None, model: Quasi, work: Work) -> np.ndarray: ...
+def voom_scatter(counts: Counts, layout: Layout, work: Work) -> np.ndarray: ...
+def voom_fits(counts: Counts, layout: Layout, precision: Curves, tested: int, work: Work) -> np.ndarray: ...
 def __getattr__(name: str) -> Any: ...
 def normal_scores(
     counts: Counts, layout: Layout, rates: np.ndarray, phi: np.ndarray, work: Work

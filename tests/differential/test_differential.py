@@ -90,7 +90,12 @@ def test_a_hit_that_rests_on_one_sample_names_it():
 @pytest.mark.parametrize("test", TESTS)
 @pytest.mark.parametrize(
     "counts",
-    [[[3, 9, 4, 12, 20, 7]], [[0, 0, 0, 1, 0, 0]] * 12, [[7] * 6] * 30, [[0, 0, 0, 50, 60, 70]] * 3],
+    [
+        [[3, 9, 4, 12, 20, 7]],
+        [[0, 0, 0, 1, 0, 0]] * 12,
+        [[7] * 6] * 30,
+        [[0, 0, 0, 50, 60, 70]] * 3,
+    ],
 )
 def test_degenerate_tables_give_an_answer(counts, test):
     metadata = pd.DataFrame({"group": list("aaabbb")})

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from countfit._base import ids
+from countfit._differential.result import DifferentialTest
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -14,13 +16,7 @@ from countfit._fit_tests.dispersion.results import DispersionComparison
 
 Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
 
-MOCK_RESULTS = "mock_results.tsv"
-TEST_LABELS = {
-    "wald": "NB Wald",
-    "edger": "edgeR-style",
-    "deseq2": "DESeq2-style",
-    "rank": "Prentice rank",
-}
+MOCK_RESULTS, TOOL_RESULTS = "mock_results.tsv", "tool_results.tsv"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -41,7 +37,7 @@ class MockComparison(Result):
     and the nominal 0.01. The same with the suffix ``_0.1`` for the shares of p < 0.1, and with
     ``_discovery`` for the shares of shuffles with a false discovery (nominal 0.05)."""
     shuffles: pd.DataFrame
-    """The made-up group (0 or 1) of each sample (rows) in each shuffle (columns)."""
+    """The made-up group (0, 1 and so on) of each sample (rows) in each shuffle (columns)."""
     groups: pd.Series
     """The features that were used, and the group of each."""
     pvalues: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -59,8 +55,9 @@ class MockComparison(Result):
         shares = self.rates.pivot(index="test", columns="group", values="below_0.01")
         shares = shares.loc[self.rates["test"].unique(), self.rates["group"].unique()]
         shares = shares.rename_axis(index=None, columns=None)
+        every = " (all that the design allows)" * bool(self.settings.get("n_splits"))
         return (
-            f"Mock comparisons: {self.shuffles.shape[1]} shuffles of {len(self.groups):,} features."
+            f"Mock comparisons: {self.shuffles.shape[1]} shuffles{every} of {len(self.groups):,} features."
             " Share of p < 0.01, which should be 1%:\n"
             + textwrap.indent(shares.to_string(float_format="{:.2%}".format), "  ")
         )
@@ -101,7 +98,7 @@ class CheckReport(Result):
     """The verdict's rule, one row for each condition: ``question``, ``measured`` and ``needed``
     (all text), and ``met``."""
     numbers: dict[str, Any]
-    """The same for programs: ``misfit``, ``harm``, ``enough_power``, ``rank_test_usable``
+    """The same for programs: ``borderline``, ``misfit``, ``harm``, ``enough_power``, ``rank_test_usable``
     (booleans), ``harmed_tests`` (labels), ``residual_df``, ``n_features``, ``n_tested``,
     ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples`` and
     ``fraction_misfit_without_flagged`` (None unless samples are flagged)."""
@@ -109,10 +106,11 @@ class CheckReport(Result):
     zero_inflation: TableTest | None
     dispersion: DispersionComparison | None
     mock: MockComparison | None
+    """The false positives among the features without a planted effect."""
     samples: pd.DataFrame
     """As from `sample_fit`, by sample: ``library_size``, ``size_factor``, ``extreme_share``
     (the sum of ``low_share`` and ``high_share``), ``expected_share`` (in control tables),
-    ``pvalue`` and ``flagged``. Misfit against library size is read from here."""
+    ``pvalue``, ``flagged``, ``group``, ``looks_like``, ``replicate_of``, ``PC1`` and ``PC2``."""
     power: pd.DataFrame | None
     """By departure: ``description``; ``power``, the share of features with it that get
     p < 0.05; and ``table_power``, the chance that the table's test finds it when one feature in
@@ -131,11 +129,32 @@ class CheckReport(Result):
     features: pd.DataFrame
     """The smooth test's features, with ``zero_share``, ``direction`` (of the poorly fit ones),
     ``zero_inflation_pvalue`` and ``zero_inflation_qvalue``."""
+    comparison: str | None = None
+    """What was compared, and in which direction."""
+    answers: dict[str, str] = field(default_factory=dict)
+    """The four questions, on the samples, the fit, the tools and the hits, with their answers."""
+    tools: pd.DataFrame | None = None
+    """By test. ``false_discovery_rate`` is the false share of its hits at a nominal 5%, and
+    ``power`` the share of planted effects that it found; each has an interval from ``_low`` to
+    ``_high``, and stands again with the prefix ``control_`` for simulated NB data. ``usable``, with
+    the ``reason`` if not; ``borderline``, if the interval holds the bar of 10%; ``n_comparisons``;
+    and in the real comparison ``n_hits``, of which the recommended test has ``n_confirmed``."""
+    recommended: str | None = None
+    """The name of the test to use, or None if none held."""
+    hits: DifferentialTest | None = None
+    """That test's result for the real comparison."""
+    causes: pd.DataFrame | None = None
+    """The unused columns of the metadata that go with the residuals, the strongest first: the
+    ``share`` of their variance that each explains, its ``pvalue``, and the ``design`` with it."""
+    what_if: pd.DataFrame | None = None
+    """For each change to the flagged samples: ``n_hits``, and ``n_kept`` of today's."""
 
     def _views(self) -> Views:
+        tables = {} if self.hits is None else self.hits._views().tables
         return Views(
             self.features,
             self.samples,
+            tables=tables if self.tools is None else {**tables, TOOL_RESULTS: self.tools},
             headline={"verdict": self.verdict, **self.smooth._views().headline},
             bulky=("features", "samples", "worst"),
             page="check",
@@ -143,18 +162,26 @@ class CheckReport(Result):
         )
 
     def summary(self) -> str:
-        def item(text: str) -> str:
-            return textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
+        def filled(text: str, first: str = "   ") -> str:
+            return textwrap.fill(text, 100, initial_indent=first, subsequent_indent=" " * len(first))
 
-        return "\n".join(
-            [
-                f"Verdict: {self.verdict}",
-                textwrap.fill(self.headline, 100),
-                "",
-                "Why:",
-                *map(item, self.reasons),
-                "",
-                "What to do:",
-                *map(item, self.next_steps),
-            ]
-        )
+        lines = [filled(self.comparison, ""), ""] if self.comparison else []
+        lines.append(f"Verdict: {self.verdict}")
+        if not self.answers:  # saved in format 1
+            lines += [filled(self.headline, ""), *(filled(reason, "  - ") for reason in self.reasons)]
+        below = {
+            3: None if self.tools is None else self._tools_text(),
+            4: self.hits.leading() if self.hits and len(self.hits.hits) else None,
+        }
+        for number, (question, answer) in enumerate(self.answers.items(), 1):
+            lines += ["", f"{number}. {question}", filled(answer)]
+            lines += [textwrap.indent(text, "   ") for text in [below.get(number)] if text]
+        return "\n".join([*lines, "", "What to do:", *(filled(step, "  - ") for step in self.next_steps)])
+
+    def _tools_text(self) -> str:
+        assert self.tools is not None
+        shares = self.tools[["false_discovery_rate", "power"]].map("{:.0%}".format, na_action="ignore")
+        shown = shares.set_axis(["false", "found"], axis=1).assign(hits=self.tools["n_hits"].map("{:,.0f}".format, na_action="ignore"))
+        rows = shown.dropna(axis=1, how="all").fillna("").to_string(index_names=False).splitlines()
+        notes = ["", *(ids.shorten(reason or "usable", 64) for reason in self.tools["reason"])]
+        return "\n".join(f"{row}  {note}".rstrip() for row, note in zip(rows, notes, strict=True))

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import math
+from countfit._calibration.aggregate import null_fraction
+from countfit._calibration.table_test import TableTest
+from countfit._design.subsets import affordable, some_features
+from countfit._fit_tests.smooth import smooth_test
 import numpy as np
 import pandas as pd
 
@@ -23,6 +28,8 @@ DIRECTIONS = {
 _BINS, _FEATURES_PER_BIN = 10, 25
 _WORST, _WORST_COUNTS = 40, 40_000
 _MOST_GROUPS = 12
+# A fraction needs only the upper p-values, and so few resamples.
+_COUNTS_TO_COMPARE, _RESAMPLES_TO_COMPARE = 100_000, 39
 
 
 def zero_shares(study: Study) -> np.ndarray:
@@ -94,6 +101,31 @@ def worst_features(study: Study, features: pd.DataFrame) -> WorstFeatures:
         phi=pd.Series(phi, names, name="dispersion"),
         groups=[", ".join(row) for row in variables.to_numpy()] if grouped else None,
     )
+
+
+def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> tuple[float, float]:
+    """The poorly fit fraction of the same features in `study`, and in a `changed` one.
+
+    Both take one cut-off for π₀: a change of cut-off can move the estimate by more than the change
+    of samples or design does. `smooth` is the test of `study`, if it has been run.
+    """
+    chosen = some_features(study, "sample features", affordable(study, _COUNTS_TO_COMPARE, 300, 2000))
+    limit = (smooth.settings["max_dispersion"] or math.inf) if smooth else None
+
+    def tested(whole: Study) -> TableTest:
+        part = whole.select(chosen).replace(n_resamples=study.n_resamples or _RESAMPLES_TO_COMPARE)
+        return smooth_test(part, max_dispersion=limit)
+
+    before = smooth or tested(study)
+    if math.isnan(before.fraction_misfit):
+        return math.nan, math.nan
+    cutoff = null_fraction(before.features["pvalue"]).cutoff or 0.5
+
+    def fraction(test: TableTest) -> float:
+        pvalues = test.features["pvalue"][study.table.feature_ids[chosen]].dropna()
+        return float(np.clip(1 - (pvalues >= cutoff).mean() / max(1 - cutoff, 1e-9), 0, 1))
+
+    return fraction(before), fraction(tested(changed))
 
 
 def _fitted(study: Study, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,174 +1,109 @@
-"""Which samples are to blame: how often each lies in the far tails of the fitted NB."""
+"""Are the samples what they are said to be? Swaps, bad libraries and repeats."""
 
 from __future__ import annotations
 
-import math
-from typing import Any, Unpack
+from contextlib import suppress
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from countfit._base.runner import Work
+from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
-from countfit._calibration.aggregate import null_fraction
 from countfit._calibration.table_test import TableTest
-from countfit._data.values import dense
-from countfit._design.design import build_design
-from countfit._design.layout import Layout
+from countfit._design.hypothesis import Hypothesis, hypothesis_of
+from countfit._design.profiles import log_profiles
+from countfit._design.replicates import find_replicates
 from countfit._design.study import Options, Study, prepare
-from countfit._design.subsets import affordable, independent_columns, part_of, some_features
-from countfit._fit_tests.smooth import smooth_test
-from countfit._model.dispersion.models import resolve
-from countfit._model.genewise import draw
-from countfit._model.residuals import position
 from countfit.io import TableLike
 
-# Each tail: together they are the outer 1%.
-TAIL = 0.005
-# The chance that any sample of an NB table passes one of the two tests for a flag.
-FLAG_LEVEL = 0.05
-# A flagged sample has at least this many times the extreme counts that it should have.
-FLAG_RATIO = 3
-_MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 5000, 1000, 1_000_000
-_CONTROL_FEATURES, _LEAST_CONTROLS, _MOST_CONTROLS = 8000, 2, 20
+from .extremes import rate_samples
+from .misfit import fractions_under
+from .swaps import looks_like
+
+_MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 2000, 300, 2_000_000
 
 
 def sample_fit(
-    data: TableLike | Study, design: DesignLike = None, **options: Unpack[Options]
+    data: TableLike | Study, design: DesignLike = None, *, term: str | None = None, **options: Unpack[Options]
 ) -> pd.DataFrame:
-    """How badly the NB fits each sample.
+    """Which samples do not belong: swapped labels, bad libraries, and repeats of one library.
 
-    Returns a row for each sample. ``extreme_share`` is the share of features whose randomised
-    quantile residual falls in the outer 1% (``low_share`` plus ``high_share``), averaged over the
-    randomisation. ``expected_share`` is the same in simulated NB tables, and ``pvalue`` compares
-    the two as if features were independent. A sample is ``flagged`` if it stands out both from
-    that and from the other samples.
+    Parameters
+    ----------
+    data, design, term
+        As in `check`. The groups are the levels of the term.
+    **options
+        See `Options`.
 
-    If any is flagged, ``attrs`` has the smooth test's ``fraction_misfit`` and its
-    ``fraction_misfit_without_flagged``.
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each sample. ``looks_like`` is the group that it resembles, where that is not its
+        own ``group``. ``replicate_of`` is an earlier sample that it repeats but for counting noise.
+        ``PC1`` and ``PC2`` are its principal components.
+
+        ``extreme_share`` is the share of features whose randomised quantile residual falls in the
+        outer 1% (``low_share`` plus ``high_share``). ``expected_share`` is the same in simulated NB
+        tables, and ``pvalue`` compares the two as if features were independent.
+
+        A sample is ``flagged`` if it looks like another group, or if its extreme counts stand out
+        both from that and from the other samples. ``attrs`` then has the smooth test's
+        ``fraction_misfit`` and its ``fraction_misfit_without_flagged``.
+
+    Examples
+    --------
+    >>> data = cf.simulate(500, 8, mean=(50, 500), dispersion=0.02, effect_sd=1, rng=0)
+    >>> swapped = data.metadata.assign(condition=list("BAAABBBA"))
+    >>> samples = cf.sample_fit(data.to_frame(), "~ condition", metadata=swapped, n_resamples=9)
+    >>> samples["looks_like"].dropna().to_dict()
+    {'sample1': 'A', 'sample8': 'B'}
     """
-    study = prepare(data, design, options)
-    samples = rate_samples(study)
-    if samples["flagged"].any():
-        samples.attrs.update(misfit_with_and_without(study, samples["flagged"].to_numpy()))
-    return samples
+    return examine_samples(prepare(data, design, options), term)
 
 
-def rate_samples(study: Study) -> pd.DataFrame:
-    """The frame that `sample_fit` returns, from a random subset of a large table's features."""
-    from scipy.special import betainc
-
-    layout = study.layout
-    most = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
-    chosen = some_features(study, "sample features", most)
-    frame = pd.DataFrame(
-        {"library_size": study.table.counts.sum(axis=0), "size_factor": study.size_factors},
-        study.table.sample_ids,
-    )
-    frame.attrs.update(n_features=len(chosen), seed=study.seed)
-    if not len(chosen):
-        names = ["extreme_share", "low_share", "high_share", "expected_share", "pvalue"]
-        frame[names], frame["flagged"] = np.nan, False
-        return frame
-    counts = study.table.counts[chosen]
-    rates, phi = _fit(counts, layout, study.runner.work)
-    low, high = tail_counts(counts, rates, phi, layout)
-    count = int(np.clip(_CONTROL_FEATURES // len(chosen), _LEAST_CONTROLS, _MOST_CONTROLS))
-    pieces = ((1, (rates, phi, layout, study.seed_for("sample control", i))) for i in range(count))
-    control = np.sum(study.runner.map(_control, pieces, total=count, label="Samples"), axis=0)
-    used = layout.sizes > 0
-    totals = {"extreme": low + high, "low": low, "high": high, "expected": control / count}
-    for name, total in totals.items():
-        frame[f"{name}_share"] = np.where(used, total / len(chosen), np.nan)
-    # Given their sum, the table's count of extremes is binomial among those of the controls.
-    pvalue = betainc(np.maximum(low + high, 1e-9), control + 1, 1 / (1 + count))
-    flagged = used & (pvalue < FLAG_LEVEL / used.sum())
-    flagged &= low + high >= FLAG_RATIO * control / count
-    flagged[used] &= _beyond_correlation(
-        *frame.loc[used, ["extreme_share", "expected_share"]].to_numpy().T
-    )
-    frame["pvalue"], frame["flagged"] = np.where(used, pvalue, np.nan), flagged
+def examine_samples(study: Study, term: str | None, smooth: TableTest | None = None) -> pd.DataFrame:
+    """What `sample_fit` returns. `smooth` is the study's test, if it has been run."""
+    frame, names = rate_samples(study), study.table.sample_ids
+    used = np.flatnonzero(study.size_factors)
+    logs = log_profiles(study, used, int(np.clip(_COUNTS // len(used), _LEAST_FEATURES, _MOST_FEATURES)))
+    own = pd.DataFrame({"group": None, "looks_like": None}, names[used])
+    hypothesis = _hypothesis(study.select(samples=used), term)
+    if hypothesis is not None and hypothesis.groups is not None:
+        levels = np.array([*hypothesis.groups.categories, None], dtype=object)
+        own["group"], own["looks_like"] = levels[hypothesis.groups.codes], levels[looks_like(logs, hypothesis)]
+    replicates = find_replicates(study)
+    first = replicates.labels(names)
+    own[["PC1", "PC2"]], explained = _components(logs)
+    frame[list(own)] = own
+    frame.insert(frame.columns.get_loc("PC1"), "replicate_of", first.where(first != names, None))
+    frame["flagged"] |= frame["looks_like"].notna()
+    frame.attrs.update(explained=explained, all_poisson=replicates.all_poisson)
+    if (flagged := frame["flagged"].to_numpy()).any():
+        before, after = np.nan, np.nan
+        with suppress(InputError):  # no replicates would be left
+            before, after = fractions_under(study, study.select(samples=~flagged), smooth)
+        frame.attrs.update(fraction_misfit=before, fraction_misfit_without_flagged=after)
     return frame
 
 
-def misfit_with_and_without(
-    study: Study, flagged: np.ndarray, smooth: TableTest | None = None
-) -> dict[str, float]:
-    """The poorly fit fraction among the same features, with and without the flagged samples.
-
-    Both take one cut-off for π₀, that of `smooth` if it is given: a change of cut-off can move
-    the estimate by more than the samples do.
-    """
-    chosen = some_features(study, "sample features", affordable(study, _COUNTS // 4, 300, 4000))
-    whole = part_of(study, chosen).replace(n_resamples=study.n_resamples or 99)
-    limit = (smooth.settings["max_dispersion"] or math.inf) if smooth else None
-    before = (smooth or smooth_test(whole)).features["pvalue"]
-    cutoff = null_fraction(before).cutoff
-    table = whole.table.select(samples=~flagged)
-    matrix, after = independent_columns(study.design.matrix[~flagged]), before[:0]
-    if matrix.shape[1] < len(matrix):
-        design = build_design(matrix, table.metadata)
-        rest = whole.replace(table=table, design=design, size_factors=study.size_factors[~flagged])
-        after = smooth_test(rest, max_dispersion=limit).features["pvalue"]
-
-    def fraction(pvalues: pd.Series) -> float:
-        above = (pvalues.dropna() >= cutoff).mean()
-        return float(np.clip(1 - above / max(1 - cutoff, 1e-9), 0, 1))
-
-    return {
-        "fraction_misfit": fraction(before[table.feature_ids]),
-        "fraction_misfit_without_flagged": fraction(after),
-    }
+def _hypothesis(study: Study, term: str | None) -> Hypothesis | None:
+    """None where there is no term, or no plain default."""
+    try:
+        return hypothesis_of(study, term)
+    except InputError:
+        if term is not None:
+            raise
+        return None
 
 
-def tail_chances(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chances that each count's randomised quantile residual is in the low and the high tail.
-
-    The residual is uniform between F(y − 1) and F(y), so no random number is needed.
-    """
-    below, mass = position(y, mu, phi[:, None])
-    mass = np.maximum(mass, 1e-15)
-    return np.clip((TAIL - below) / mass, 0, 1), np.clip((below + mass - 1 + TAIL) / mass, 0, 1)
-
-
-def tail_counts(counts: Any, rates: np.ndarray, phi: np.ndarray, layout: Layout) -> np.ndarray:
-    """The expected number of each sample's residuals in the low and the high tail: 2 × samples."""
-    totals, step = np.zeros((2, len(layout.sizes))), max(_COUNTS // len(layout.sizes), 1)
-    for start in range(0, len(phi), step):
-        rows = slice(start, start + step)
-        mu = layout.means(rates[rows])
-        totals += np.sum(tail_chances(dense(counts[rows]), mu, phi[rows]), axis=1)
-    return totals
-
-
-def _fit(counts: Any, layout: Layout, work: Work) -> tuple[np.ndarray, np.ndarray]:
-    """Dispersions are shrunk: among few samples a feature's own would swallow any outlier."""
-    estimate = resolve("tagwise-trend").estimate(counts, layout, work)
-    return estimate.rates, estimate.phi[:, 0]
-
-
-def _control(rates: np.ndarray, phi: np.ndarray, layout: Layout, seed: int, work: Work) -> Any:
-    quiet = Work(work.threads)
-    counts = draw(rates, phi, layout, seed, quiet, sparse=rates.mean() * layout.sizes.mean() < 1)
-    kept = np.flatnonzero(counts.sum(axis=1))
-    # A feature without reads has residuals that are wholly random.
-    extreme = np.full(len(layout.sizes), 2 * TAIL * (len(phi) - len(kept)))
-    if len(kept):
-        extreme += tail_counts(counts[kept], *_fit(counts[kept], layout, quiet), layout).sum(axis=0)
-    return extreme
-
-
-def _beyond_correlation(extreme: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Whether each sample's share of extremes is more than correlated features can explain.
-
-    Correlated features make a sample extreme in many at once, which no simulated control shows.
-    The worst case is one hidden normal factor, which makes the variance of a sample's residuals
-    a + b χ²₁. The quartiles of the table's own samples give a and b.
-    """
-    from scipy.special import chdtri, ndtri
-
-    observed, control = ndtri(np.clip([extreme, expected], 1e-4, 0.9) / 2)
-    variance = (control / observed) ** 2
-    low, middle, high = np.quantile(variance, [0.25, 0.5, 0.75])
-    chi2 = chdtri(1, [0.75, 0.5, 0.25, FLAG_LEVEL / len(variance)])
-    return variance > middle + (high - low) * (chi2[3] - chi2[1]) / (chi2[2] - chi2[0])
+def _components(logs: np.ndarray) -> tuple[np.ndarray, list[float]]:
+    """The first two principal components, and the share of the variance in each."""
+    tall = logs.shape[0] > logs.shape[1]
+    variances, axes = np.linalg.eigh(logs.T @ logs if tall else logs @ logs.T)
+    variances, axes = np.maximum(variances[::-1], 0), axes[:, :-3:-1]
+    found, explained = np.zeros((len(logs), 2)), np.zeros(2)
+    found[:, : axes.shape[1]] = logs @ axes if tall else axes * np.sqrt(variances[:2])
+    explained[: axes.shape[1]] = variances[:2] / max(variances.sum(), 1e-12)
+    # An eigenvector's sign is arbitrary.
+    return found * np.where(found[0] > 0, -1, 1), explained.tolist()

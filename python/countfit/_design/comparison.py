@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .replicates import COLUMN, Replicates, find_replicates
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ def comparison_of(
     """The test of `term`, or of a contrast of its levels, among independent units with reads.
 
     The samples that share a subject and a level of the term are summed. Subjects with several
-    levels are then blocks. If the study names no subject, one is looked for in its metadata.
+    levels are then blocks. If the study names no subject, one is looked for in its metadata,
+    and then technical replicates in its counts.
     """
     # Chosen first, so that the default does not move when a variable loses its samples.
     target = target_of(study.design, term, contrast)
@@ -53,7 +55,11 @@ def comparison_of(
     if study.subject:
         found = _by_subject(study, target, hypothesis)
     elif study.subject is None and (likeness := find_subject(study, hypothesis)):
-        found = _by_unnamed_subject(study.replace(subject=likeness.column), target, hypothesis)
+        finding = f"Samples that share a value of {likeness.column!r} are more alike than other replicates"
+        found = _by_unnamed_subject(study.replace(subject=likeness.column), finding, target, hypothesis)
+    elif study.subject is None and (replicates := find_replicates(study)).any:
+        study, finding = _with_sets(study, replicates)
+        found = _by_unnamed_subject(study, finding, target, hypothesis)
     return found._replace(units=_spread(found.units, used))
 
 
@@ -63,9 +69,31 @@ def _spread(units: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return everywhere
 
 
-def _by_unnamed_subject(study: Study, target: Target, hypothesis: Hypothesis) -> Comparison:
+def units_of(study: Study) -> Study:
+    """The independent units with reads of a study whose design has nothing to compare."""
+    study = study.select(samples=study.size_factors > 0)
+    if study.subject is None and (replicates := find_replicates(study)).any:
+        study, finding = _with_sets(study, replicates)
+        study = _noting(study, f"{finding}, so they were summed.")
+    if (subjects := study.subjects) is None:
+        return study
+    subjects = crossed(subjects)
+    return summed(study, subjects, None, ids.as_text(_labels(study, subjects)))
+
+
+def _with_sets(study: Study, replicates: Replicates) -> tuple[Study, str]:
+    """The study with technical replicates as its subjects, and that finding in words."""
+    table, labels = study.table.select(), replicates.labels(study.table.sample_ids)
+    table.metadata = table.metadata.assign(**{COLUMN: labels})
+    repeats = ids.listing(labels.index[labels != labels.index])
+    finding = f"The samples {repeats} repeat others but for counting noise, as one library would"
+    return study.replace(table=table, subject=COLUMN), finding
+
+
+def _by_unnamed_subject(
+    study: Study, finding: str, target: Target, hypothesis: Hypothesis
+) -> Comparison:
     name = str(study.subject)
-    finding = f"Samples that share a value of {name!r} are more alike than other replicates"
     way_out = f"If every sample is independent, say {ids.option('subject', False)}."
     doubt = InputError(
         f"{finding}, so they do not count as independent. But with {name!r} as the subject, a "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .profiles import basis_of, evened, less, log_profiles
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,8 @@ def _likeness(
     rng = np.random.default_rng(0)  # the units of a test must not change with the seed
     groups = crossed(codes, hypothesis.levels)
     samples = _some_samples(groups, np.unique(units, return_index=True)[1], rng)
-    residuals = _residuals(study, hypothesis, samples)
+    logs = log_profiles(study, samples, _MOST_FEATURES)
+    residuals = evened(less(logs, basis_of(hypothesis.matrix[samples])))
     gram, groups = residuals @ residuals.T, groups[samples]
     first, second = np.nonzero(np.triu(groups[:, None] == groups, 1))
     strata = _strata(study, hypothesis, name)[samples]
@@ -122,18 +124,3 @@ def _some_samples(groups: np.ndarray, among: np.ndarray, rng: np.random.Generato
     turn = pd.Series(own).groupby(own).cumcount().to_numpy() // 2
     alone = np.bincount(own)[own] == 1
     return np.sort(among[np.lexsort((own, turn, alone))[:_MOST_SAMPLES]])
-
-
-def _residuals(study: Study, hypothesis: Hypothesis, samples: np.ndarray) -> np.ndarray:
-    """Samples × the commonest features: what the design leaves of log counts, at length 1."""
-    features = np.argsort(-study.totals, kind="stable")[:_MOST_FEATURES]
-    rates = (dense(study.table.counts[features][:, samples]) / study.size_factors[samples]).T
-    # Half the feature's mean keeps zeros finite, and wild counts from deciding.
-    logs = np.log(rates + rates.mean(axis=0) / 2 + 1e-300)
-    matrix = np.column_stack([np.ones(len(samples)), hypothesis.matrix[samples]])
-    basis = np.linalg.qr(matrix[:, independent(matrix)])[0]
-    left = logs - basis @ (basis.T @ logs)
-    for axis in (0, 1):
-        length = np.linalg.norm(left, axis=axis, keepdims=True)
-        left /= np.where(length > 1e-8, length, np.inf)
-    return left

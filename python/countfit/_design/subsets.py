@@ -19,11 +19,6 @@ def some_features(
     return np.sort(rng.choice(among, most, replace=False))
 
 
-def part_of(study: Study, features: np.ndarray) -> Study:
-    """The study of some features. Their size factors are the whole table's, in controls too."""
-    return study.select(features)
-
-
 def affordable(study: Study, counts: int, least: int, most: int) -> int:
     """As many features as hold `counts` counts, within bounds."""
     return int(np.clip(counts // len(study.size_factors), least, most))
@@ -38,11 +33,3 @@ def residual_df(study: Study) -> int:
 def column_rank(matrix: np.ndarray) -> int:
     """The rank, whatever the units of the columns."""
     return int(independent(matrix).sum())
-
-
-def independent_columns(matrix: np.ndarray) -> np.ndarray:
-    """`matrix` without the columns that others determine, as when a level has lost its samples.
-
-    The last column stays unless the others determine it.
-    """
-    return matrix[:, independent(matrix)]

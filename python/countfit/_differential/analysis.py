@@ -151,7 +151,7 @@ def _by_group(
 
 
 def _shift_notice(outcome: Outcome) -> list[str]:
-    shift = np.asarray(outcome.details.get("log2_shift", [0]))
+    shift = np.atleast_1d(np.asarray(outcome.details.get("log2_shift", 0)))
     if abs(largest := shift[np.abs(shift).argmax()]) < _NOTABLE_SHIFT:
         return []
     return [

@@ -21,9 +21,7 @@ from countfit.io import TableLike
 
 from .outcome import HIT_Q, Outcome
 from .rank_depths import THINNINGS, Depths, depths_for
-from .rank_plan import PERMUTATIONS, Plan, members, plan_of
-
-__all__ = ["RankTest", "members", "rank", "rank_test"]
+from .rank_plan import PERMUTATIONS, Plan, plan_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -194,9 +192,8 @@ def _outcome(study: Study, plan: Plan, depths: Depths) -> Outcome:
         "thinned": depths.shares is not None,
         "log2_shift": depths.log2_shift,
     }
-    kept = np.isin(np.arange(len(study.totals)), study.testable)
     columns = dict(zip(names, np.concatenate(found).T, strict=True))
-    return Outcome.of(kept, "too_few_reads", details, **columns)
+    return Outcome.of_testable(study, details, **columns)
 
 
 def _test(
@@ -250,18 +247,3 @@ def _notices(study: Study, plan: Plan, depths: Depths) -> list[str]:
     return notices
 
 
-def plan_test(study: Study) -> Plan:
-    """The plan for the design's default term."""
-    study = study.select(samples=study.size_factors > 0)
-    return plan_of(hypothesis_of(study), study.seed_for("rank"))
-
-
-def depth_notice(study: Study, plan: Plan) -> list[str]:
-    """What the test would say of this study."""
-    study = study.select(samples=study.size_factors > 0)
-    return _notices(study, plan, depths_for(study, plan))
-
-
-def normalised(counts: Counts, sizes: np.ndarray) -> np.ndarray:
-    """Counts over size factors, and 0 for an empty sample."""
-    return dense(counts) / np.where(sizes > 0, sizes, 1)

@@ -11,10 +11,10 @@ from countfit._base.errors import InputError
 from .classic import edger_lrt, wald
 from .custom import Custom, Pipeline
 from .edger import edger
-from .voom import voom
-from .rank import rank
 from .outcome import Test
+from .rank import rank
 from .robust import robust
+from .voom import voom
 
 TestLike: TypeAlias = str | Pipeline
 TestsLike: TypeAlias = TestLike | Iterable[TestLike] | Mapping[str, TestLike]
@@ -31,6 +31,7 @@ class Tool(NamedTuple):
     assumes_nb: bool = False
 
 
+DEFAULT = "robust"
 TESTS = {
     "robust": Tool(robust, "Robust", "the robust test"),
     "edger": Tool(edger, "edgeR-style", "edgeR", assumes_nb=True),

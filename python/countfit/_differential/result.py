@@ -70,7 +70,9 @@ class DifferentialTest(Result):
             tables={HITS: self.hits.rename_axis("feature")},
             headline={"n_hits": len(self.hits)},
             bulky=("features", "samples", "units", "counts"),
-            plots=("volcano", "ma") if self.features["lower"].notna().any() else ("histogram", "counts"),
+            plots=("volcano", "ma")
+            if self.features["lower"].notna().any()
+            else ("histogram", "counts"),
             page="differential",
             files=(REPORT,),
         )

@@ -6,10 +6,9 @@ the weight of the tails all come from the scores themselves.
 
 from __future__ import annotations
 
-from functools import cached_property
-from .lowess import lowess
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from countfit._model.dispersion.estimate import Estimate
 from countfit._model.dispersion.models import shrunken
 
 from .geometry import Tested
+from .lowess import lowess
 from .moderation import Moderated, squeeze
 from .outcome import Outcome
 from .tails import shape_corrected
@@ -100,7 +100,9 @@ class Regressions:
         """Variances of scores, shrunk on the scale on which features can be compared."""
         found = squeeze(self._relative * variances, df, covariate=np.log(self.mean), robust=True)
         # Nothing is known of a variance of 0 that has no prior, and the NB's own is the best guess.
-        return found._replace(variances=np.where(found.variances > 0, found.variances / self._relative, 1))
+        return found._replace(
+            variances=np.where(found.variances > 0, found.variances / self._relative, 1)
+        )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from countfit._differential.registry import TESTS
+from countfit._differential.result import HITS
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,7 +15,7 @@ from click import option
 import countfit as cf
 from countfit._base import ids
 from countfit._base.result import MULTIQC, REPORT, SAMPLES, Result
-from countfit._check.findings import MOCK_RESULTS, TEST_LABELS
+from countfit._check.findings import MOCK_RESULTS, TOOL_RESULTS
 from countfit._fit_tests.dispersion.results import MODEL_RESULTS
 from countfit._fit_tests.envelope import ENVELOPE
 from countfit._model.fitting import COEFFICIENTS
@@ -26,7 +28,7 @@ from .console import Failure, is_quiet, log, say
 from .options import one_of
 from .reading import reading_options
 
-CHECK_FILES = (SAMPLES, REPORT, MULTIQC)
+CHECK_FILES = (SAMPLES, REPORT, MULTIQC, HITS, TOOL_RESULTS)
 COMMANDS: list[click.Command] = []
 _READING = list(inspect.signature(cf.read_counts).parameters)[1:]
 
@@ -82,6 +84,7 @@ def table_command(
 
 
 @table_command(
+    options.comparison,
     options.n_shuffles,
     options.max_dispersion,
     option(
@@ -92,7 +95,7 @@ def table_command(
     writes=CHECK_FILES,
 )
 def check(table: cf.CountTable, design: str | None, **given: Any) -> Result:
-    """Run everything, and give a verdict and a report.
+    """Check the samples, the fit and the tools, and give the hits and a report.
 
     COUNTS is a count table in any of the usual formats, a 10x folder, or a file for each sample.
     """
@@ -141,11 +144,13 @@ def zeros(table: cf.CountTable, design: str | None, **given: Any) -> Result:
 
 
 @table_command(
+    options.comparison,
+    option("--plain", is_flag=True, help="The papers' shuffles: two even groups, whatever the term."),
     options.n_shuffles,
     option(
         "--test",
         "tests",
-        type=one_of(*TEST_LABELS),
+        type=one_of(*TESTS),
         multiple=True,
         help="May be repeated.  [default: all]",
     ),

@@ -13,12 +13,11 @@ from .uniformity import histogram, qq, qq_models
 
 __all__ = [
     "counts",
-    "ma",
-    "volcano",
     "directions",
     "dispersions",
     "fractions",
     "histogram",
+    "ma",
     "mean_dispersion",
     "mock",
     "power",
@@ -28,4 +27,5 @@ __all__ = [
     "qq_models",
     "rootogram",
     "samples",
+    "volcano",
 ]

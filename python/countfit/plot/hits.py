@@ -84,7 +84,11 @@ def ma(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def counts(
-    result: Result, ax: Axes | None = None, *, feature: str | None = None, data: TableLike | None = None
+    result: Result,
+    ax: Axes | None = None,
+    *,
+    feature: str | None = None,
+    data: TableLike | None = None,
 ) -> Axes:
     """One feature's counts at the average depth, by group or against a numeric term.
 
@@ -120,7 +124,9 @@ def counts(
         places = groups.codes + jitter(len(values))
         for code in np.unique(groups.codes):
             own = groups.codes == code
-            ax.plot(places[own], values[own], "o", ms=4, alpha=0.7, color=COLOURS[code % len(COLOURS)])
+            ax.plot(
+                places[own], values[own], "o", ms=4, alpha=0.7, color=COLOURS[code % len(COLOURS)]
+            )
             ax.hlines(np.median(values[own]), code - 0.35, code + 0.35, color=BLACK, linewidth=1.2)
         names = [canvas.label(name, 60 // len(groups.categories) + 2) for name in groups.categories]
         ax.set_xticks(range(len(names)), names, **canvas.LITERAL)
@@ -148,11 +154,15 @@ def jitter(count: int) -> np.ndarray:
 
 def _counts_of(test: DifferentialTest, feature: str, data: TableLike | None) -> pd.Series:
     if feature not in test.features.index:
-        raise InputError(f"There is no feature {feature!r}.{ids.suggestions([feature], test.features.index)}")
+        raise InputError(
+            f"There is no feature {feature!r}.{ids.suggestions([feature], test.features.index)}"
+        )
     if feature in test.counts.index:
         return test.counts.loc[feature]
     if data is None:
-        raise InputError(f"The result keeps only its strongest features' counts: for {feature!r}, give data=.")
+        raise InputError(
+            f"The result keeps only its strongest features' counts: for {feature!r}, give data=."
+        )
     own = dense(as_table(data).select([feature], test.units.index).counts)[0]
     return pd.Series(own, test.units.index).groupby(test.units).sum()[test.samples.index]
 
@@ -160,7 +170,9 @@ def _counts_of(test: DifferentialTest, feature: str, data: TableLike | None) -> 
 def _change(test: DifferentialTest) -> str:
     if test.contrast is None:
         return f"log₂ fold change, {canvas.label(test.term, 24)}"
-    return "log₂ fold change, {} over {}".format(*(canvas.label(level, 14) for level in test.contrast))
+    return "log₂ fold change, {} over {}".format(
+        *(canvas.label(level, 14) for level in test.contrast)
+    )
 
 
 def _points(ax: Axes, test: DifferentialTest, x: pd.Series, y: pd.Series) -> Axes:
@@ -176,7 +188,14 @@ def _points(ax: Axes, test: DifferentialTest, x: pd.Series, y: pd.Series) -> Axe
         if count := chosen.sum():
             many = count > _MOST_POINTS
             (marks[f"{name} ({count:,})"],) = ax.plot(
-                x[chosen], y[chosen], "o", color=colour, ms=2.5 if many else 4, mew=0, alpha=0.6, rasterized=many
+                x[chosen],
+                y[chosen],
+                "o",
+                color=colour,
+                ms=2.5 if many else 4,
+                mew=0,
+                alpha=0.6,
+                rasterized=many,
             )
     canvas.legend(ax, marks)
     for mark in ax.get_legend().legend_handles:  # type: ignore[union-attr]

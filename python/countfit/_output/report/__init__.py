@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from countfit._check.wording import percent
 import os
 import re
 from collections.abc import Callable
@@ -61,7 +62,11 @@ def notebook_view(result: Result) -> str:
 
 def _render(names: list[str], result: Result, **context: object) -> str:
     """With the first of the templates `names` that there is."""
-    html = _environment().select_template([f"{name}.html" for name in names]).render(result=result, **context)
+    html = (
+        _environment()
+        .select_template([f"{name}.html" for name in names])
+        .render(result=result, **context)
+    )
     return html.encode(errors="replace").decode()  # a file's name can hold a lone surrogate
 
 
@@ -87,7 +92,7 @@ def _environment() -> Environment:
     environment.filters.update(
         code=lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))),
         commas="{:,}".format,
-        percent=evidence.percent,
+        percent=percent,
         pvalue=format_pvalue,
         compact=compact,
         leading=_leading_features,

@@ -23,12 +23,6 @@ class Part(NamedTuple):
     reading: str
 
 
-def percent(share: float, digits: int = 0) -> str:
-    if digits and 0 < share < 0.001:
-        return "under 0.1%"
-    return "unknown" if math.isnan(share) else f"{share:.{digits}%}"
-
-
 def parts(report: CheckReport) -> list[Part]:
     """Those parts for which the check has evidence."""
     makers = (_fit, _harm, _samples, _power, _profiles, _directions, _zeros, _dispersion)

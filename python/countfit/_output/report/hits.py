@@ -27,9 +27,14 @@ def table(test: DifferentialTest) -> dict[str, Any]:
         levels, codes = [], np.zeros(len(groups), dtype=int)
         heights = 2.8 - 2.6 * test.samples["value"].rank(pct=True).to_numpy()
     y = np.rint(heights * _LINE).astype(int)
-    means = {f"Mean, {canvas.label(g, 14)}": f"mean_{g}" for g in levels[:_MOST_MEANS]} or {"Mean": "mean"}
+    means = {f"Mean, {canvas.label(g, 14)}": f"mean_{g}" for g in levels[:_MOST_MEANS]} or {
+        "Mean": "mean"
+    }
     logs = np.log1p(test.counts / test.samples["size_factor"])
-    dots = {name: _dots(row, y, codes) for name, row in zip(logs.index[: len(shown)], logs.to_numpy(), strict=False)}
+    dots = {
+        name: _dots(row, y, codes)
+        for name, row in zip(logs.index[: len(shown)], logs.to_numpy(), strict=False)
+    }
     rows = shown[["lower", "upper", "qvalue"]].assign(
         id=shown.index,
         name=known_names(shown),
@@ -57,5 +62,7 @@ def _dots(values: np.ndarray, y: np.ndarray, codes: np.ndarray) -> list[str]:
     for code in range(codes.max() + 1):
         own = np.flatnonzero(codes == code)
         own = own[np.argsort(x[own])][canvas.thinned(len(own), _MOST_DOTS // (codes.max() + 1))]
-        paths.append("".join(f"M{a} {b}h0" for a, b in zip(x[own].tolist(), y[own].tolist(), strict=True)))
+        paths.append(
+            "".join(f"M{a} {b}h0" for a, b in zip(x[own].tolist(), y[own].tolist(), strict=True))
+        )
     return paths

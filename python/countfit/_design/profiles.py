@@ -1,0 +1,43 @@
+"""Samples as points, for asking which are alike."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from countfit._data.values import dense
+
+from .columns import independent
+from .study import Study
+
+
+def commonest(study: Study, samples: np.ndarray, most: int) -> np.ndarray:
+    """The counts of `samples` (rows) in the `most` features with the most reads (columns)."""
+    features = np.argsort(-study.totals, kind="stable")[: min(most, np.count_nonzero(study.totals))]
+    return dense(study.table.counts[features][:, samples]).T
+
+
+def log_profiles(study: Study, samples: np.ndarray, most: int) -> np.ndarray:
+    """The same as centred logarithms, at a common depth."""
+    rates = commonest(study, samples, most) / study.size_factors[samples, None]
+    # Half the feature's mean keeps zeros finite, and wild counts from deciding.
+    logs = np.log(rates + rates.mean(axis=0) / 2 + 1e-300)
+    return logs - logs.mean(axis=0)
+
+
+def basis_of(matrix: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of a design's columns and a constant."""
+    matrix = np.column_stack([np.ones(len(matrix)), matrix])
+    return np.linalg.qr(matrix[:, independent(matrix)])[0]
+
+
+def less(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """What an orthonormal basis leaves of each column."""
+    return values - basis @ (basis.T @ values)
+
+
+def evened(residuals: np.ndarray) -> np.ndarray:
+    """With every feature, and then every sample, at length 1: none can speak for all."""
+    for axis in (0, 1):
+        length = np.linalg.norm(residuals, axis=axis, keepdims=True)
+        residuals = residuals / np.where(length > 1e-8, length, np.inf)
+    return residuals
