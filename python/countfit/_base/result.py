@@ -33,8 +33,8 @@ class Views:
     """The functions of `countfit.plot` that its page shows."""
     page: str = "result"
     """The template of its page."""
-    files: tuple[str, ...] = ()
-    """Which of `REPORT` and `MULTIQC` are saved with it."""
+    multiqc: bool = False
+    """Whether it is a check, of which MultiQC can show a section."""
 
 
 class Output(Protocol):

@@ -41,27 +41,44 @@ class Advice:
 
     def answers(self) -> dict[str, str]:
         fit = sentences(self.headline(), self._misfit() * self.evidence.misfit)
-        return dict(zip(QUESTIONS, (self.samples.answer(), fit, self._trust(), self._hits()), strict=True))
+        return dict(
+            zip(QUESTIONS, (self.samples.answer(), fit, self._trust(), self._hits()), strict=True)
+        )
 
     def headline(self) -> str:
         evidence = self.evidence
         part = "part of this table" if evidence.widespread else "a few features"
         if evidence.verdict == "misfit_harmful":
             tools = joined(trial.tool.words for trial in evidence.harmed)
-            return f"The negative binomial does not fit, and it matters: expect too many false hits from {tools}."
+            return (
+                "The negative binomial does not fit, and it matters: expect too many false hits "
+                f"from {tools}."
+            )
         if evidence.verdict == "misfit_harmless":
             tools = joined((trial.tool.words for trial in evidence.nb_trials), "or")
-            return f"The negative binomial does not fit {part}, but that does not add enough false hits to {tools} to matter."
+            return (
+                f"The negative binomial does not fit {part}, but that does not add enough false "
+                f"hits to {tools} to matter."
+            )
         if evidence.verdict == "no_misfit_found":
             return "The test had the power to find misfit of the negative binomial, and found none."
         if not len(self.study.testable):
             return "No feature has enough reads to be tested."
         if not evidence.misfit:
-            return "No misfit was found, but with these replicates and reads the test has too little power to rule it out."
+            return (
+                "No misfit was found, but with these replicates and reads the test has too "
+                "little power to rule it out."
+            )
         if not evidence.doubtful:
-            return f"The negative binomial does not fit {part}, and whether that matters could not be measured."
+            return (
+                f"The negative binomial does not fit {part}, and whether that matters could not "
+                "be measured."
+            )
         tools = joined(trial.tool.words for trial in evidence.doubtful)
-        return f"The negative binomial does not fit {part}, and it is borderline whether that gives {tools} too many false hits."
+        return (
+            f"The negative binomial does not fit {part}, and it is borderline whether that gives "
+            f"{tools} too many false hits."
+        )
 
     def reasons(self) -> list[str]:
         parts = [self._misfit(), self._power(), self._mocks(), self._set_aside()]
@@ -69,7 +86,10 @@ class Advice:
 
     def next_steps(self) -> list[str]:
         if not len(self.study.testable):
-            return [f"Check that the table holds raw counts, or lower `min_total` (now {self.study.min_total:,})."]
+            return [
+                "Check that the table holds raw counts, or lower `min_total` (now "
+                f"{self.study.min_total:,})."
+            ]
         steps = [*self.samples.steps(), *self._use(), self._avoid()]
         if self.evidence.misfit and len(self.study.design.columns) == 1:
             steps.append(
@@ -85,13 +105,22 @@ class Advice:
         if self.tools is None:
             return f"That could not be measured. {self.obstacle}"
         false, usable = self.tools["false_discovery_rate"], self.tools["usable"]
-        failing = [f"{self._words(name)} ({share:.0%})" for name, share in false[false > BAR].items()]
+        failing = [
+            f"{self._words(name)} ({share:.0%})" for name, share in false[false > BAR].items()
+        ]
         if self.recommended is None:
-            return "None." + f" Too many of the hits were false with {joined(failing or [''])}." * bool(failing)
+            return (
+                "None."
+                + f" Too many of the hits were false with {joined(failing or [''])}."
+                * bool(failing)
+            )
         row = self.tools.loc[self.recommended]
-        others = [self._words(name) for name in self.tools.index[usable] if name != self.recommended]
+        others = [
+            self._words(name) for name in self.tools.index[usable] if name != self.recommended
+        ]
         return sentences(
-            f"Use {self._words(self.recommended)}: in comparisons like yours, {false[self.recommended]:.0%} of its "
+            f"Use {self._words(self.recommended)}: in comparisons like yours, "
+            f"{false[self.recommended]:.0%} of its "
             f"hits were false, and it found {row['power']:.0%} of the planted effects.",
             f"Also usable: {joined(others)}." if others else "",
             f"Too many hits were false with {joined(failing)}." if failing else "",
@@ -101,7 +130,11 @@ class Advice:
         if (hits := self.hits) is None:
             if self.obstacle:
                 return f"None can be given. {self.obstacle}"
-            return "The design has nothing to compare." if self.recommended else "None can be given, as no test held."
+            return (
+                "The design has nothing to compare."
+                if self.recommended
+                else "None can be given, as no test held."
+            )
         resting = hits.hits["rests_on"].count()
         return sentences(
             f"By {self._words(hits.test)}, {hits.finding()}",
@@ -118,12 +151,17 @@ class Advice:
             ]
         row, words = self.tools.loc[self.recommended], self._words(self.recommended)
         if self.hits is None:
-            return [f"When you compare groups of these samples, use {words}, through `cf.differential_test`."]
+            return [
+                f"When you compare groups of these samples, use {words}, through "
+                "`cf.differential_test`."
+            ]
         steps = [f"Report the hits of {words}: they are in `hits.tsv`, and in `report.hits`."]
         if self.hits.hits.empty:
             steps = [f"Report that {words} found no difference at a false discovery rate of 5%."]
         if row["borderline"]:
-            steps[0] += f" Its false share may be as high as {row['false_discovery_rate_high']:.0%}."
+            steps[0] += (
+                f" Its false share may be as high as {row['false_discovery_rate_high']:.0%}."
+            )
         if row["power"] < _LITTLE_POWER:
             steps.append(
                 f"Do not take a feature's absence from the hits for no change: even {words} "
@@ -139,7 +177,9 @@ class Advice:
         for name, row in failing.iterrows():
             notes = ["borderline"] * row["borderline"]
             if pd.notna(row["n_confirmed"]) and row["n_hits"]:
-                notes.append(f"{row['n_confirmed']:,} of its {counted(row['n_hits'], 'hit')} confirmed")
+                notes.append(
+                    f"{row['n_confirmed']:,} of its {counted(row['n_hits'], 'hit')} confirmed"
+                )
             parts.append(self._words(name) + f" ({'; '.join(notes)})" * bool(notes))
         return f"Do not rely on the hits of {joined(parts, 'or')}." if parts else ""
 
@@ -147,7 +187,10 @@ class Advice:
         smooth = self.evidence.smooth
         if not smooth.n_tested:
             return "The smooth test had no feature to test."
-        text = f"The table's test of {counted(smooth.n_tested, 'feature')} gives {p_equals(smooth.pvalue)}"
+        text = (
+            f"The table's test of {counted(smooth.n_tested, 'feature')} gives "
+            f"{p_equals(smooth.pvalue)}"
+        )
         if direction := smooth.details.get("direction"):
             text += f" ({direction})"
         if self.evidence.misfit or self.evidence.enough_power:
@@ -158,7 +201,10 @@ class Advice:
         named = self.directions.drop("other")
         commonest = named.loc[named["share"].idxmax()]
         if self.evidence.misfit and commonest["share"] >= 0.25:
-            text += f" Of those that can be singled out, {commonest['share']:.0%} have {commonest['description']}."
+            text += (
+                f" Of those that can be singled out, {commonest['share']:.0%} have "
+                f"{commonest['description']}."
+            )
         return text
 
     def _mocks(self) -> str:
@@ -166,14 +212,16 @@ class Advice:
             return ""
         low, high = self.trials.effects
         shares = [
-            f"{trial.tool.words} {in_words(trial.real.false_share)} against {trial.control.false_share.value:.0%}"
+            f"{trial.tool.words} {in_words(trial.real.false_share)} against "
+            f"{trial.control.false_share.value:.0%}"
             for trial in self.evidence.trials.values()
             if not trial.refusal
         ]
         return sentences(
             f"The samples were split at random{_like(self.trials.splits)}, and changes of "
             f"{2**low:.2g} to {2**high:.2g}-fold were planted in up to a tenth of the features.",
-            f"At a nominal 5%, the false share of the hits, and the same on simulated NB data, was: {'; '.join(shares)}.",
+            "At a nominal 5%, the false share of the hits, and the same on simulated NB "
+            f"data, was: {'; '.join(shares)}.",
         )
 
     def _power(self) -> str:
@@ -182,7 +230,8 @@ class Advice:
         outliers, zeros, modes = power.loc[["outliers", "zeros", "two_modes"], "table_power"]
         return (
             "Had one feature in five departed from the NB, the chance of finding that was "
-            f"{outliers:.0%} for outliers, {zeros:.0%} for extra zeros and {modes:.0%} for two modes."
+            f"{outliers:.0%} for outliers, {zeros:.0%} for extra zeros and {modes:.0%} for "
+            "two modes."
         )
 
     def _set_aside(self) -> str:
@@ -204,4 +253,6 @@ class Advice:
 
 def _like(splits: Splits) -> str:
     ways = f", in all {len(splits)} ways that the design allows" * splits.exhaustive
-    return ways + f", with depth differing {splits.imbalance:.1f}-fold as it really does" * (splits.imbalance > 1)
+    return ways + f", with depth differing {splits.imbalance:.1f}-fold as it really does" * (
+        splits.imbalance > 1
+    )

@@ -1,4 +1,4 @@
-"""What the design leaves out: columns of the sheet that go with the residuals, and hidden factors."""
+"""What the design leaves out: columns that go with the residuals, and hidden factors."""
 
 from __future__ import annotations
 
@@ -44,8 +44,11 @@ def find_causes(study: Study, subject: str | None) -> Causes:
     samples = np.sort(rng.permutation(np.flatnonzero(study.size_factors))[:_MOST_SAMPLES])
     basis = basis_of(study.design.matrix[samples])
     residuals = less(evened(less(log_profiles(study, samples, _MOST_FEATURES), basis)), basis)
-    df, rows = len(samples) - basis.shape[1], []
-    variances, axes = (part[..., ::-1][..., :df] for part in np.linalg.eigh(residuals @ residuals.T))
+    df = len(samples) - basis.shape[1]
+    rows: list[tuple[str, float, float, str | None]] = []
+    variances, axes = (
+        part[..., ::-1][..., :df] for part in np.linalg.eigh(residuals @ residuals.T)
+    )
     if df < 3 or variances.sum() < 1e-9:
         return Causes(_frame(rows), None)
     variances, matched = variances / variances.sum(), False
@@ -64,7 +67,7 @@ def find_causes(study: Study, subject: str | None) -> Causes:
         if (not reached or pvalue <= LEVEL / len(candidates)) and share >= _LEAST_SHARE:
             matched |= overlaps[0] > 0.5
             if (design := _with_term(study, term)) is not None:
-                rows.append((name, share, pvalue, design or None))
+                rows.append((name, share, float(pvalue), design or None))
     noise = (1 + np.sqrt(df / residuals.shape[1])) ** 2 / df
     hidden = not matched and variances[0] - noise >= _STRONG_SHARE and variances[0] > 2 * noise
     return Causes(_frame(rows), float(variances[0]) if hidden else None)
@@ -87,7 +90,9 @@ def _candidates(
         term, own = name if name.isidentifier() else f"Q({name!r})", column.iloc[samples]
         if column.dtype.kind not in "iuf":
             codes = pd.factorize(own.astype(str))[0]
-        elif (own % 1 == 0).all() and (own.nunique() <= _FEW_VALUES or names_units(name) or names_handling(name)):
+        elif (own % 1 == 0).all() and (
+            own.nunique() <= _FEW_VALUES or names_units(name) or names_handling(name)
+        ):
             term, codes = f"C({term})", pd.factorize(own)[0]
         else:
             # A measure of depth is in the model already, as the size factor.

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._calibration.table_test import TableTest
-from countfit._design.comparison import Comparison, comparison_of, units_of
 from countfit._design.design import build_design
-from countfit._design.hypothesis import has_term
-from countfit._design.replicates import COLUMN
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import affordable, residual_df
-from countfit._design.terms import ContrastLike, target_of
-from countfit._differential.analysis import as_result
-from countfit._differential.registry import TESTS, TestsLike, Tool, tools_of
-from countfit._differential.result import DifferentialTest
+from countfit._design.terms import ContrastLike
+from countfit._differential.registry import TESTS, TestsLike, tools_of
 from countfit._fit_tests.dispersion.adequacy import DEFAULT_RESAMPLES
 from countfit._fit_tests.dispersion.compare import compare_dispersions
 from countfit._fit_tests.dispersion.results import DispersionComparison
@@ -33,15 +26,13 @@ from .advice import Advice
 from .causes import Causes, find_causes
 from .findings import CheckReport
 from .hits import find_hits
-from .plan import Plan
 from .mock import checked_shuffles
+from .plan import Plan
 from .power import estimate_power
 from .rates import groups_of
 from .sample_advice import SampleAdvice
 from .samples import examine_samples
-from .splits import splits_like
-from .tools import judged, recommend
-from .trials import STAGES, Trials
+from .tools import judged
 from .verdict import Evidence
 
 # What the comparison of dispersion models may take: counts, and resamples times samples.
@@ -88,7 +79,8 @@ def check(
 
     References
     ----------
-    Gerard D (2020). Data-based RNA-seq simulations by binomial thinning. BMC Bioinformatics 21: 206.
+    Gerard D (2020). Data-based RNA-seq simulations by binomial thinning. BMC Bioinformatics 21:
+    206.
 
     Examples
     --------
@@ -105,7 +97,9 @@ def check(
     smooth = smooth_test(fitted, max_dispersion=max_dispersion)
     tested, power = np.flatnonzero(smooth.features["status"] == "ok"), None
     if len(tested):
-        power = estimate_power(fitted, tested, len(tested), smooth.settings["max_dispersion"] or np.inf)
+        power = estimate_power(
+            fitted, tested, len(tested), smooth.settings["max_dispersion"] or np.inf
+        )
     trials, obstacle = plan.trials(tools, n_shuffles)
     evidence = Evidence(smooth, trials.by_test if trials else {}, power, residual_df(fitted))
     samples = examine_samples(study, plan.term, smooth if fitted is study else None)
@@ -125,7 +119,7 @@ def check(
     on_samples = SampleAdvice(
         samples,
         found.what_if,
-        found.hits and len(found.hits.hits),
+        len(found.hits.hits) if found.hits else None,
         causes,
         _fractions_with(fitted, causes, smooth) if evidence.widespread else (np.nan, np.nan),
         plan.subject,
@@ -133,7 +127,16 @@ def check(
         n_units=len(plan.units.size_factors),
     )
     advice = Advice(
-        study, evidence, set_aside, directions, on_samples, trials, obstacle, found.tools, found.recommended, found.hits
+        study,
+        evidence,
+        set_aside,
+        directions,
+        on_samples,
+        trials,
+        obstacle,
+        found.tools,
+        found.recommended,
+        found.hits,
     )
     return CheckReport(
         settings=plan.units.settings(

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from countfit._base.types import Counts
-import math
-from typing import Any, Unpack
-
 import numpy as np
 import pandas as pd
 
 from countfit._base.runner import Work
-from countfit._base.types import DesignLike
-from countfit._calibration.aggregate import null_fraction
-from countfit._calibration.table_test import TableTest
+from countfit._base.types import Counts
 from countfit._data.values import dense
-from countfit._design.design import build_design
 from countfit._design.layout import Layout
-from countfit._design.study import Options, Study, prepare
+from countfit._design.study import Study
 from countfit._design.subsets import affordable, some_features
-from countfit._fit_tests.smooth import smooth_test
 from countfit._model.dispersion.models import shrunken
 from countfit._model.genewise import draw
 from countfit._model.residuals import position
-from countfit.io import TableLike
 
 # Each tail: together they are the outer 1%.
 TAIL = 0.005
@@ -97,7 +88,9 @@ def _fit(counts: Counts, layout: Layout, work: Work) -> tuple[np.ndarray, np.nda
     return estimate.rates, estimate.phi[:, 0]
 
 
-def _control(rates: np.ndarray, phi: np.ndarray, layout: Layout, seed: int, work: Work) -> np.ndarray:
+def _control(
+    rates: np.ndarray, phi: np.ndarray, layout: Layout, seed: int, work: Work
+) -> np.ndarray:
     quiet = Work(work.threads)
     counts = draw(rates, phi, layout, seed, quiet, sparse=rates.mean() * layout.sizes.mean() < 1)
     kept = np.flatnonzero(counts.sum(axis=1))

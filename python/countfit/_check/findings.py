@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from countfit._base import ids
-from countfit._differential.result import DifferentialTest
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pandas as pd
 
-from countfit._base.result import MULTIQC, REPORT, Result, Views
+from countfit._base import ids
+from countfit._base.result import Result, Views
 from countfit._calibration.table_test import TableTest
+from countfit._differential.result import DifferentialTest
 from countfit._fit_tests.dispersion.results import DispersionComparison
+from countfit._fit_tests.zeros import ZeroInflationTest
 
 Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
 
@@ -57,7 +58,8 @@ class MockComparison(Result):
         shares = shares.rename_axis(index=None, columns=None)
         every = " (all that the design allows)" * bool(self.settings.get("n_splits"))
         return (
-            f"Mock comparisons: {self.shuffles.shape[1]} shuffles{every} of {len(self.groups):,} features."
+            f"Mock comparisons: {self.shuffles.shape[1]} shuffles{every} of "
+            f"{len(self.groups):,} features."
             " Share of p < 0.01, which should be 1%:\n"
             + textwrap.indent(shares.to_string(float_format="{:.2%}".format), "  ")
         )
@@ -98,12 +100,12 @@ class CheckReport(Result):
     """The verdict's rule, one row for each condition: ``question``, ``measured`` and ``needed``
     (all text), and ``met``."""
     numbers: dict[str, Any]
-    """The same for programs: ``borderline``, ``misfit``, ``harm``, ``enough_power``, ``rank_test_usable``
-    (booleans), ``harmed_tests`` (labels), ``residual_df``, ``n_features``, ``n_tested``,
-    ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples`` and
+    """The same for programs: ``borderline``, ``misfit``, ``harm``, ``enough_power``,
+    ``rank_test_usable`` (booleans), ``harmed_tests`` (labels), ``residual_df``, ``n_features``,
+    ``n_tested``, ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples`` and
     ``fraction_misfit_without_flagged`` (None unless samples are flagged)."""
     smooth: TableTest
-    zero_inflation: TableTest | None
+    zero_inflation: ZeroInflationTest | None
     dispersion: DispersionComparison | None
     mock: MockComparison | None
     """The false positives among the features without a planted effect."""
@@ -158,17 +160,22 @@ class CheckReport(Result):
             headline={"verdict": self.verdict, **self.smooth._views().headline},
             bulky=("features", "samples", "worst"),
             page="check",
-            files=(REPORT, MULTIQC),
+            multiqc=True,
         )
 
     def summary(self) -> str:
         def filled(text: str, first: str = "   ") -> str:
-            return textwrap.fill(text, 100, initial_indent=first, subsequent_indent=" " * len(first))
+            return textwrap.fill(
+                text, 100, initial_indent=first, subsequent_indent=" " * len(first)
+            )
 
         lines = [filled(self.comparison, ""), ""] if self.comparison else []
         lines.append(f"Verdict: {self.verdict}")
         if not self.answers:  # saved in format 1
-            lines += [filled(self.headline, ""), *(filled(reason, "  - ") for reason in self.reasons)]
+            lines += [
+                filled(self.headline, ""),
+                *(filled(reason, "  - ") for reason in self.reasons),
+            ]
         below = {
             3: None if self.tools is None else self._tools_text(),
             4: self.hits.leading() if self.hits and len(self.hits.hits) else None,
@@ -176,12 +183,18 @@ class CheckReport(Result):
         for number, (question, answer) in enumerate(self.answers.items(), 1):
             lines += ["", f"{number}. {question}", filled(answer)]
             lines += [textwrap.indent(text, "   ") for text in [below.get(number)] if text]
-        return "\n".join([*lines, "", "What to do:", *(filled(step, "  - ") for step in self.next_steps)])
+        return "\n".join(
+            [*lines, "", "What to do:", *(filled(step, "  - ") for step in self.next_steps)]
+        )
 
     def _tools_text(self) -> str:
         assert self.tools is not None
-        shares = self.tools[["false_discovery_rate", "power"]].map("{:.0%}".format, na_action="ignore")
-        shown = shares.set_axis(["false", "found"], axis=1).assign(hits=self.tools["n_hits"].map("{:,.0f}".format, na_action="ignore"))
+        shares = self.tools[["false_discovery_rate", "power"]].map(
+            "{:.0%}".format, na_action="ignore"
+        )
+        shown = shares.set_axis(["false", "found"], axis=1).assign(
+            hits=self.tools["n_hits"].map("{:,.0f}".format, na_action="ignore")
+        )
         rows = shown.dropna(axis=1, how="all").fillna("").to_string(index_names=False).splitlines()
         notes = ["", *(ids.shorten(reason or "usable", 64) for reason in self.tools["reason"])]
         return "\n".join(f"{row}  {note}".rstrip() for row, note in zip(rows, notes, strict=True))

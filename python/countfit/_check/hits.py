@@ -1,27 +1,26 @@
-"""The real comparison: the recommended test's hits, the other tests', and what doubts would cost."""
+"""The real comparison: each test's hits, and what doubts about samples would cost."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-from countfit._differential.analysis import as_result
-from countfit._differential.custom import Custom
-from countfit._differential.result import DifferentialTest
-from .plan import Plan
-from .tools import recommend
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
-from countfit._design.comparison import Comparison, comparison_of
+from countfit._design.comparison import comparison_of
 from countfit._design.design import build_design
 from countfit._design.study import Study
-from countfit._design.terms import ContrastLike
-from countfit._differential.outcome import Outcome
+from countfit._differential.analysis import as_result
+from countfit._differential.custom import Custom
 from countfit._differential.registry import Tool
+from countfit._differential.result import DifferentialTest
+
+from .plan import Plan
+from .tools import recommend
 
 # Up to this many flagged samples are also left out one at a time.
 _MOST_ALONE = 3
@@ -37,7 +36,11 @@ class Found(NamedTuple):
 
 
 def find_hits(
-    study: Study, plan: Plan, tools: dict[str, Tool], table: pd.DataFrame | None, samples: pd.DataFrame
+    study: Study,
+    plan: Plan,
+    tools: dict[str, Tool],
+    table: pd.DataFrame | None,
+    samples: pd.DataFrame,
 ) -> Found:
     """Chooses a test by the `table` of their trials, and only then runs the real comparison."""
     if table is None:
@@ -51,7 +54,9 @@ def find_hits(
         assert comparison is not None
         with suppress(*[InputError] * (name != recommended)):
             outcomes[name] = tools[name].run(comparison.study, comparison.hypothesis)
-    table = table.assign(n_hits=pd.Series({name: o.hits.sum() for name, o in outcomes.items()}, dtype="Int64"))
+    table = table.assign(
+        n_hits=pd.Series({name: o.hits.sum() for name, o in outcomes.items()}, dtype="Int64")
+    )
     if comparison is None or recommended is None:
         return Found(table.assign(n_confirmed=pd.Series(dtype="Int64")), recommended)
     chosen, hypothesis = outcomes[recommended], comparison.hypothesis
@@ -82,11 +87,17 @@ class _Rerun:
         for names in left_out:
             with suppress(InputError):  # no replicates would be left
                 kept = ~samples.index.isin(names)
-                rows[f"without {ids.listing(names, 4)}"] = self._count(self.study.select(samples=kept))
+                rows[f"without {ids.listing(names, 4)}"] = self._count(
+                    self.study.select(samples=kept)
+                )
         if variable and self.study.design.formula and samples["looks_like"].notna().any():
             with suppress(InputError):
-                rows["with the labels that they look like"] = self._count(self._relabelled(samples, variable))
-        return pd.DataFrame(list(rows.values()), pd.Index(rows, object, name="change"), ["n_hits", "n_kept"])
+                rows["with the labels that they look like"] = self._count(
+                    self._relabelled(samples, variable)
+                )
+        return pd.DataFrame(
+            list(rows.values()), pd.Index(rows, object, name="change"), ["n_hits", "n_kept"]
+        )
 
     def _count(self, study: Study) -> tuple[int, int]:
         comparison = comparison_of(study, self.plan.term, self.plan.contrast)
@@ -99,5 +110,9 @@ class _Rerun:
         table.metadata = table.metadata.copy()
         position = ids.as_text(table.metadata.columns).get_loc(variable)
         rows = samples.index.get_indexer
-        table.metadata.iloc[rows(moved.index), position] = table.metadata.iloc[rows(example[moved]), position].to_numpy()
-        return self.study.replace(table=table, design=build_design(self.study.design.formula, table.metadata))
+        table.metadata.iloc[rows(moved.index), position] = table.metadata.iloc[
+            rows(example[moved]), position
+        ].to_numpy()
+        return self.study.replace(
+            table=table, design=build_design(self.study.design.formula, table.metadata)
+        )

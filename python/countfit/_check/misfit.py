@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from countfit._calibration.aggregate import null_fraction
-from countfit._calibration.table_test import TableTest
-from countfit._design.subsets import affordable, some_features
-from countfit._fit_tests.smooth import smooth_test
+
 import numpy as np
 import pandas as pd
 
+from countfit._calibration.aggregate import null_fraction
+from countfit._calibration.table_test import TableTest
 from countfit._data.values import dense
 from countfit._design.study import Study
+from countfit._design.subsets import affordable, some_features
+from countfit._fit_tests.smooth import smooth_test
 from countfit._model.genewise import fit_features
 from countfit._model.residuals import at_least, chance_of_zero, pearson, position
 
@@ -109,7 +110,9 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
     Both take one cut-off for π₀: a change of cut-off can move the estimate by more than the change
     of samples or design does. `smooth` is the test of `study`, if it has been run.
     """
-    chosen = some_features(study, "sample features", affordable(study, _COUNTS_TO_COMPARE, 300, 2000))
+    chosen = some_features(
+        study, "sample features", affordable(study, _COUNTS_TO_COMPARE, 300, 2000)
+    )
     limit = (smooth.settings["max_dispersion"] or math.inf) if smooth else None
 
     def tested(whole: Study) -> TableTest:

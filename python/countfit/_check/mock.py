@@ -86,11 +86,17 @@ def mock_comparison(
     (6, 9)
     """
     study = prepare(data, design, options)
-    n_shuffles, tools = checked_shuffles(n_shuffles), tools_of(TESTS.keys() if tests is None else tests)
+    n_shuffles, tools = (
+        checked_shuffles(n_shuffles),
+        tools_of(TESTS.keys() if tests is None else tests),
+    )
     if not tools:
         raise InputError(f"tests is empty. Choose from {ids.listing(TESTS)}.")
     if not len(study.testable):
-        raise InputError(f"Mock comparisons are not possible: no feature has {max(study.min_total, 1):,} reads or more.")
+        raise InputError(
+            f"Mock comparisons are not possible: no feature has {max(study.min_total, 1):,} "
+            "reads or more."
+        )
     if plain:
         splits = plain_splits(study.select(samples=study.size_factors > 0), n_shuffles)
     else:
@@ -126,7 +132,9 @@ def part_with_controls(study: Study, features: np.ndarray, most: int) -> tuple[S
     """
     part = study.replace(table=study.table.select(features))
     copies = np.clip(_CONTROL_COUNTS // math.prod(part.table.shape), 2, _MOST_CONTROLS)
-    controls = control_tables(part.replace(size_factor_method="given"), min(copies, most), purpose="mock control")
+    controls = control_tables(
+        part.replace(size_factor_method="given"), min(copies, most), purpose="mock control"
+    )
     return part, [part.replace(table=control.table) for control in controls]
 
 

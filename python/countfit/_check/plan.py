@@ -38,7 +38,12 @@ class Plan:
             comparison = comparison_of(study, term, contrast)
         except InputError as error:
             return cls(study, obstacle=str(error))
-        return cls(comparison.study, comparison, term or (target.name if target.variables else None), contrast)
+        return cls(
+            comparison.study,
+            comparison,
+            term or (target.name if target.variables else None),
+            contrast,
+        )
 
     @property
     def subject(self) -> str | None:

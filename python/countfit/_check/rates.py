@@ -85,7 +85,11 @@ def _excess(pvalues: np.ndarray, null: np.ndarray) -> dict[str, float]:
         # That part of the error is what the features' rates vary beyond their binomial noise.
         seen = np.sum(~np.isnan(pvalues), axis=1)
         rates, trials = np.sum(pvalues < level, axis=1)[seen > 1] / seen[seen > 1], seen[seen > 1]
-        lasting = max(rates.var() - np.mean(rates * (1 - rates) / (trials - 1)), 0) / len(rates) if len(rates) else 0
+        lasting = (
+            max(rates.var() - np.mean(rates * (1 - rates) / (trials - 1)), 0) / len(rates)
+            if len(rates)
+            else 0
+        )
         shares = _share_below(pvalues, level), _share_below(null, level)
         found[suffix] = _difference(*shares, level, max(seen.sum() / pvalues.shape[1], 1), lasting)
     real, control = (_shares(part)["discoveries"] > 0 for part in (pvalues, null))

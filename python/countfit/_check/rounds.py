@@ -93,7 +93,10 @@ def play(runner: Runner, rounds: Iterable[Round], count: int) -> list[dict[str, 
 
 
 def _planted(
-    counts: np.ndarray, mock: Hypothesis, effects: tuple[float, float] | None, rng: np.random.Generator
+    counts: np.ndarray,
+    mock: Hypothesis,
+    effects: tuple[float, float] | None,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Thins one side of some features binomially (Gerard 2020), half in each direction.
 
@@ -102,7 +105,9 @@ def _planted(
     planted = np.zeros(len(counts), dtype=bool)
     if effects is None:
         return counts, planted
-    findable = (counts.mean(axis=1) >= _FINDABLE_MEAN) | (np.mean(counts > 0, axis=1) >= _FINDABLE_PREVALENCE)
+    findable = (counts.mean(axis=1) >= _FINDABLE_MEAN) | (
+        np.mean(counts > 0, axis=1) >= _FINDABLE_PREVALENCE
+    )
     count = max(round(PLANTED_SHARE * len(counts)), 1)
     # Not so many of the few common features that they would move the size factors.
     count = min(count, max(findable.sum() // 4, 1)) if findable.any() else count

@@ -30,9 +30,18 @@ class SampleAdvice:
 
     def answer(self) -> str:
         found = sentences(
-            self._swaps(), self._extremes(), self._what_if(), self._repeats(), self._subjects(), self._design()
+            self._swaps(),
+            self._extremes(),
+            self._what_if(),
+            self._repeats(),
+            self._subjects(),
+            self._design(),
         )
-        return found or "As far as the counts show: no sample stands out, repeats another or looks like another group."
+        return (
+            found
+            or "As far as the counts show: no sample stands out, repeats another or looks like "
+            "another group."
+        )
 
     def steps(self) -> list[str]:
         steps, samples = [], self.samples
@@ -43,7 +52,8 @@ class SampleAdvice:
             )
         if samples["looks_like"].notna().any():
             steps.append(
-                "Before you use any hit, check the labels of the samples that look like another group "
+                "Before you use any hit, check the labels of the samples that look like "
+                "another group "
                 "against your records. Change a label only on evidence from outside this table."
             )
         elif samples["flagged"].any():
@@ -60,8 +70,13 @@ class SampleAdvice:
 
     def _swaps(self) -> str:
         moved = self.samples.dropna(subset="looks_like")
-        parts = [f"{name!r} (labelled {row.group}) looks like {row.looks_like}" for name, row in moved.iterrows()]
-        more = [f"{len(parts) - _MOST_NAMED:,} more look like another group"] * (len(parts) > _MOST_NAMED)
+        parts = [
+            f"{name!r} (labelled {row.group}) looks like {row.looks_like}"
+            for name, row in moved.iterrows()
+        ]
+        more = [f"{len(parts) - _MOST_NAMED:,} more look like another group"] * (
+            len(parts) > _MOST_NAMED
+        )
         if not parts:
             return ""
         return f"{joined([*parts[:_MOST_NAMED], *more])}: a swap, or a batch that fell on one side."
@@ -73,10 +88,16 @@ class SampleAdvice:
             return ""
         names = ids.listing(flagged.sort_values("extreme_share", ascending=False).index, 12)
         verb = "has" if len(flagged) == 1 else "have"
-        text = f"{counted(len(flagged), 'sample')} {verb} far more extreme counts than the rest: {names}."
+        text = (
+            f"{counted(len(flagged), 'sample')} {verb} far more extreme counts than the rest: "
+            f"{names}."
+        )
         before, after = (samples.attrs[f"fraction_misfit{end}"] for end in ("", "_without_flagged"))
         if before - after >= 0.02:
-            text += f" Leaving the flagged out takes the poorly fit share from {before:.0%} to {after:.0%}."
+            text += (
+                f" Leaving the flagged out takes the poorly fit share from {before:.0%} to "
+                f"{after:.0%}."
+            )
         return text
 
     def _what_if(self) -> str:
@@ -98,18 +119,29 @@ class SampleAdvice:
     def _subjects(self) -> str:
         if self.subject in (None, COLUMN):
             return ""
-        why = f"Samples that share a value of {self.subject!r} are more alike than others, so it" if self.subject_was_found else repr(self.subject)
-        summed = f", and the tests see {self.n_units:,} sums of samples" * (self.n_units < len(self.samples))
+        why = (
+            f"Samples that share a value of {self.subject!r} are more alike than others, so it"
+            if self.subject_was_found
+            else repr(self.subject)
+        )
+        summed = f", and the tests see {self.n_units:,} sums of samples" * (
+            self.n_units < len(self.samples)
+        )
         return f"{why} names the independent units{summed}."
 
     def _design(self) -> str:
         columns, text = self.causes.columns, ""
         if len(columns):
             name, (before, after) = columns.index[0], self.fractions
-            text = f"The design leaves out {name!r}, which explains {columns['share'].iloc[0]:.0%} of what is left"
+            text = (
+                f"The design leaves out {name!r}, which explains {columns['share'].iloc[0]:.0%} "
+                "of what is left"
+            )
             if before >= 0.02 and pd.notna(after):
                 text += f": adding it takes the poorly fit share from {before:.0%} to {after:.0%}"
-            text += "." + f" The residuals also go with {ids.listing(columns.index[1:], 3)}." * (len(columns) > 1)
+            text += "." + f" The residuals also go with {ids.listing(columns.index[1:], 3)}." * (
+                len(columns) > 1
+            )
         if (share := self.causes.hidden_share) is not None:
             text = sentences(
                 text,

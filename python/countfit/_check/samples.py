@@ -25,7 +25,11 @@ _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 2000, 300, 2_000_000
 
 
 def sample_fit(
-    data: TableLike | Study, design: DesignLike = None, *, term: str | None = None, **options: Unpack[Options]
+    data: TableLike | Study,
+    design: DesignLike = None,
+    *,
+    term: str | None = None,
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Which samples do not belong: swapped labels, bad libraries, and repeats of one library.
 
@@ -62,16 +66,23 @@ def sample_fit(
     return examine_samples(prepare(data, design, options), term)
 
 
-def examine_samples(study: Study, term: str | None, smooth: TableTest | None = None) -> pd.DataFrame:
+def examine_samples(
+    study: Study, term: str | None, smooth: TableTest | None = None
+) -> pd.DataFrame:
     """What `sample_fit` returns. `smooth` is the study's test, if it has been run."""
     frame, names = rate_samples(study), study.table.sample_ids
     used = np.flatnonzero(study.size_factors)
-    logs = log_profiles(study, used, int(np.clip(_COUNTS // len(used), _LEAST_FEATURES, _MOST_FEATURES)))
+    logs = log_profiles(
+        study, used, int(np.clip(_COUNTS // len(used), _LEAST_FEATURES, _MOST_FEATURES))
+    )
     own = pd.DataFrame({"group": None, "looks_like": None}, names[used])
     hypothesis = _hypothesis(study.select(samples=used), term)
     if hypothesis is not None and hypothesis.groups is not None:
         levels = np.array([*hypothesis.groups.categories, None], dtype=object)
-        own["group"], own["looks_like"] = levels[hypothesis.groups.codes], levels[looks_like(logs, hypothesis)]
+        own["group"], own["looks_like"] = (
+            levels[hypothesis.groups.codes],
+            levels[looks_like(logs, hypothesis)],
+        )
     replicates = find_replicates(study)
     first = replicates.labels(names)
     own[["PC1", "PC2"]], explained = _components(logs)

@@ -85,7 +85,11 @@ def splits_like(study: Study, real: Hypothesis | None, wanted: int) -> Splits:
     whole = basis_of(template.null)
     blocks = np.zeros(n, dtype=np.int64) if real is None else real.blocks
     draws = _DRAWS_IF_SMALL if n <= _SMALL else 2 * wanted
-    for strata in (_strata(blocks, columns[:, 0] - less(columns[:, 0], others)), blocks, 0 * blocks):
+    for strata in (
+        _strata(blocks, columns[:, 0] - less(columns[:, 0], others)),
+        blocks,
+        0 * blocks,
+    ):
         orders = np.empty((draws, n), dtype=np.int32)
         orders[:, np.argsort(strata, kind="stable")] = np.argsort(strata + rng.random((draws, n)))
         orders = _distinct(orders, columns)
@@ -123,7 +127,9 @@ def plain_splits(study: Study, count: int) -> Splits:
         rng = np.random.default_rng(study.seed_for("mock shuffle", index))
         for _ in range(_MOST_REDRAWS):
             # The template's groups alternate, and so halve each block of this sequence.
-            sequence = np.argsort(rng.permutation(blocks.max() + 1)[blocks] + rng.random(len(blocks)))
+            sequence = np.argsort(
+                rng.permutation(blocks.max() + 1)[blocks] + rng.random(len(blocks))
+            )
             order[sequence] = (np.arange(len(blocks)) + rng.integers(2)) % 2
             if _adds_rank(template.null, _tested(template)[order]):
                 break

@@ -13,13 +13,14 @@ from countfit._design.profiles import basis_of, less
 LEVEL = 0.02
 # A doubted sample lies at least this far along the way from its own group to the other.
 _LEAST_WAY = 0.65
-# More labels than this share, or than two, are not slips: the groups are simply not the main divide.
+# More labels than this share, or than two, are not slips: the groups are simply not the main
+# divide.
 _MOST_MOVED = 0.2
 _MOST_GROUPS = 12
 
 
 def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
-    """For each row of `logs` (samples × features), the code of the group that it looks like, or −1."""
+    """For each sample (a row of `logs`), the code of the group that it looks like, or −1."""
     found, strength = np.full(len(logs), -1), np.zeros(len(logs))
     if hypothesis.groups is None or len(hypothesis.groups.categories) > _MOST_GROUPS:
         return found
@@ -55,7 +56,9 @@ def _relabelled(values: np.ndarray, labels: np.ndarray, basis: np.ndarray) -> np
         lengths = length + 2 * signs * x + freedom
         explained = (sums @ sums + 2 * signs * (values @ sums) + own) / np.maximum(lengths, 1e-9)
         # A group keeps two samples, or an outlier would be a group of its own.
-        allowed = (np.where(labels, labels.sum(), len(labels) - labels.sum()) > 2) & (lengths > 1e-6)
+        allowed = (np.where(labels, labels.sum(), len(labels) - labels.sum()) > 2) & (
+            lengths > 1e-6
+        )
         best = np.where(allowed, explained, 0).argmax()
         if not allowed[best] or explained[best] <= sums @ sums / length:
             break

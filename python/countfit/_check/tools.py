@@ -68,6 +68,9 @@ def _why_not(trial: Trial, trials: Trials, best: float, misfit: bool) -> str:
         if misfit and trial.tool.assumes_nb:
             return "misfit: too many false hits"
         return "too many false hits, though not on simulated NB data"
-    if trial.even.answers and trial.even.false_share.value < (trial.control.false_share.value + BAR) / 2:
+    if (
+        trial.even.answers
+        and trial.even.false_share.value < (trial.control.false_share.value + BAR) / 2
+    ):
         return f"unequal depth ({trials.splits.imbalance:.1f}-fold): too many false hits"
     return "too few samples: " * few + "too many false hits, even on simulated NB data"

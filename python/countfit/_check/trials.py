@@ -130,7 +130,8 @@ class Trials:
         phi = fit_features(some, study.layout, study.runner.work, method="apl").phi
         self.effects = LARGE_EFFECTS if np.nanmedian(phi) >= _VERY_DISPERSED else EFFECTS
         self.by_test = {
-            name: Trial(tool, *(Record(len(splits)) for _ in range(3))) for name, tool in tools.items()
+            name: Trial(tool, Record(len(splits)), Record(len(splits)), Record(len(splits)))
+            for name, tool in tools.items()
         }
 
     def run(self, n_shuffles: int | None) -> Trials:
@@ -138,7 +139,9 @@ class Trials:
         open_tests = list(self.tools)
         for stage in STAGES if n_shuffles is None else (n_shuffles,):
             # Each split comes equally often, where they are few.
-            stage += -stage % len(self.splits) if n_shuffles is None and len(self.splits) < stage else 0
+            stage += (
+                -stage % len(self.splits) if n_shuffles is None and len(self.splits) < stage else 0
+            )
             self._extend("real", open_tests, stage)
             # The control is needed to report, and beyond that only to say why a test fails.
             blamed = [
@@ -149,12 +152,16 @@ class Trials:
             self._extend("control", blamed, stage)
             open_tests = [name for name, trial in self._among(open_tests) if not trial.settled]
         if self.splits.depth_effect is not None:
-            failing = [name for name, t in self._among(list(self.tools)) if t.control.false_share.value > BAR]
+            failing = [
+                name
+                for name, t in self._among(list(self.tools))
+                if t.control.false_share.value > BAR
+            ]
             self._extend("even", failing, STAGES[0])
         return self
 
     def as_mock(self, groups: pd.Series) -> MockComparison | None:
-        """The false positives among the features without an effect, in the comparisons all share."""
+        """The false positives among features without an effect, in the first comparisons."""
         trials = [trial for _, trial in self._among(list(self.tools))]
         count = min((len(trial.control.answers) for trial in trials), default=0)
         rows = [self._rows(index) for index in range(count)]
@@ -193,7 +200,9 @@ class Trials:
     def _round(self, kind: str, index: int, tools: dict[str, Tool]) -> Round:
         source: Study = self.pool if kind == "real" else self.controls[index % len(self.controls)]
         rows, mock = self._rows(index), self.splits.hypothesis(index)
-        study = source.replace(table=source.table.select(rows), seed=source.seed_for("trial", index))
+        study = source.replace(
+            table=source.table.select(rows), seed=source.seed_for("trial", index)
+        )
         shares = np.ones(len(self.reads)) if kind == "even" else self.splits.shares(mock)
         rest = None
         if len(rows) < len(self.splits.study.testable):

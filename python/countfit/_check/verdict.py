@@ -97,13 +97,18 @@ class Evidence:
         rows += [
             (
                 f"Does the misfit give {trial.tool.words} too many false hits?",
-                f"{in_words(trial.real.false_share)}; on the control {in_words(trial.control.false_share)}",
+                f"{in_words(trial.real.false_share)}; on the control "
+                f"{in_words(trial.control.false_share)}",
                 f"clearly above {BAR:.0%} and above the control, by {100 * EXCESS:.0f} points",
                 trial in self.harmed,
             )
             for trial in self.nb_trials
         ]
-        power = "not measured" if self.power is None else f"{self.power.loc['outliers', 'table_power']:.0%}"
+        power = (
+            "not measured"
+            if self.power is None
+            else f"{self.power.loc['outliers', 'table_power']:.0%}"
+        )
         rows.append(
             (
                 "Would outliers have been caught?",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from .replicates import COLUMN, Replicates, find_replicates
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from countfit._base.errors import InputError
 from .hypothesis import Hypothesis, hypothesis_for, partners_of
 from .inputs import with_notice
 from .likeness import find_subject
+from .replicates import COLUMN, Replicates, find_replicates
 from .study import Study
 from .subjects import crossed, kinds_within
 from .terms import ContrastLike, Target, target_of, targets
@@ -55,8 +55,13 @@ def comparison_of(
     if study.subject:
         found = _by_subject(study, target, hypothesis)
     elif study.subject is None and (likeness := find_subject(study, hypothesis)):
-        finding = f"Samples that share a value of {likeness.column!r} are more alike than other replicates"
-        found = _by_unnamed_subject(study.replace(subject=likeness.column), finding, target, hypothesis)
+        finding = (
+            f"Samples that share a value of {likeness.column!r} are more alike than other "
+            "replicates"
+        )
+        found = _by_unnamed_subject(
+            study.replace(subject=likeness.column), finding, target, hypothesis
+        )
     elif study.subject is None and (replicates := find_replicates(study)).any:
         study, finding = _with_sets(study, replicates)
         found = _by_unnamed_subject(study, finding, target, hypothesis)

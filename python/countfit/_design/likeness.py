@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from .profiles import basis_of, evened, less, log_profiles
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from countfit._base import ids
-from countfit._data.values import dense
 
-from .columns import independent
 from .hypothesis import Hypothesis
 from .labels import names_units
+from .profiles import basis_of, evened, less, log_profiles
 from .study import Study
 from .subjects import crossed, kinds_within, subject_codes
 

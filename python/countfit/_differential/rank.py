@@ -14,7 +14,7 @@ from countfit._base.runner import Work
 from countfit._base.types import Counts, DesignLike
 from countfit._data.values import dense
 from countfit._design.comparison import comparison_of
-from countfit._design.hypothesis import Hypothesis, hypothesis_of
+from countfit._design.hypothesis import Hypothesis
 from countfit._design.study import Options, Study, prepare
 from countfit._design.terms import ContrastLike, target_of
 from countfit.io import TableLike
@@ -46,7 +46,7 @@ class RankTest(Result):
     """A sentence that says what was compared, and in which direction."""
 
     def _views(self) -> Views:
-        return Views(self.features, bulky=("features",), plots=("histogram", "qq"))
+        return Views(self.features, bulky=("features",), plots=("histogram",))
 
     def summary(self) -> str:
         sizes = ", ".join(f"{name} {count}" for name, count in self.groups.items())
@@ -245,5 +245,3 @@ def _notices(study: Study, plan: Plan, depths: Depths) -> list[str]:
             f"averages over {THINNINGS} thinnings to matched depths."
         )
     return notices
-
-

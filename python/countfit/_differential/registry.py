@@ -10,6 +10,7 @@ from countfit._base.errors import InputError
 
 from .classic import edger_lrt, wald
 from .custom import Custom, Pipeline
+from .deseq2 import deseq2
 from .edger import edger
 from .outcome import Test
 from .rank import rank
@@ -34,6 +35,7 @@ class Tool(NamedTuple):
 DEFAULT = "robust"
 TESTS = {
     "robust": Tool(robust, "Robust", "the robust test"),
+    "deseq2": Tool(deseq2, "DESeq2-style", "DESeq2", assumes_nb=True),
     "edger": Tool(edger, "edgeR-style", "edgeR", assumes_nb=True),
     "voom": Tool(voom, "voom", "voom"),
     "rank": Tool(rank, "Prentice rank", "the rank test"),

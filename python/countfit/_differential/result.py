@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit._base.result import REPORT, Result, Views, format_pvalue
+from countfit._base.result import Result, Views, format_pvalue
 
 from .outcome import HIT_Q
 
@@ -74,7 +74,6 @@ class DifferentialTest(Result):
             if self.features["lower"].notna().any()
             else ("histogram", "counts"),
             page="differential",
-            files=(REPORT,),
         )
 
     def summary(self) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from countfit._differential.registry import TESTS
-from countfit._differential.result import HITS
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -16,6 +14,8 @@ import countfit as cf
 from countfit._base import ids
 from countfit._base.result import MULTIQC, REPORT, SAMPLES, Result
 from countfit._check.findings import MOCK_RESULTS, TOOL_RESULTS
+from countfit._differential.registry import TESTS
+from countfit._differential.result import HITS
 from countfit._fit_tests.dispersion.results import MODEL_RESULTS
 from countfit._fit_tests.envelope import ENVELOPE
 from countfit._model.fitting import COEFFICIENTS
@@ -28,7 +28,7 @@ from .console import Failure, is_quiet, log, say
 from .options import one_of
 from .reading import reading_options
 
-CHECK_FILES = (SAMPLES, REPORT, MULTIQC, HITS, TOOL_RESULTS)
+CHECK_FILES = (SAMPLES, MULTIQC, HITS, TOOL_RESULTS)
 COMMANDS: list[click.Command] = []
 _READING = list(inspect.signature(cf.read_counts).parameters)[1:]
 
@@ -43,7 +43,7 @@ def keywords(given: dict[str, Any]) -> dict[str, Any]:
 
 def finish(result: Result, out: Path | None) -> None:
     if out is not None:
-        log.info("Writing to %s", out / REPORT if REPORT in result._views().files else out)
+        log.info("Writing to %s", out / REPORT)
         try:
             result.save(out)
         except OSError as error:
@@ -145,7 +145,9 @@ def zeros(table: cf.CountTable, design: str | None, **given: Any) -> Result:
 
 @table_command(
     options.comparison,
-    option("--plain", is_flag=True, help="The papers' shuffles: two even groups, whatever the term."),
+    option(
+        "--plain", is_flag=True, help="The papers' shuffles: two even groups, whatever the term."
+    ),
     options.n_shuffles,
     option(
         "--test",

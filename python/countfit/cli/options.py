@@ -64,7 +64,9 @@ seed = option(
 )
 threads = option("--threads", type=int, help="[default: all]")
 n_resamples = option("--n-resamples", type=int, help="Exactly this many for every feature.")
-n_shuffles = option("--n-shuffles", type=int, help="Mock comparisons.  [default: 50; in check, until settled]")
+n_shuffles = option(
+    "--n-shuffles", type=int, help="Mock comparisons.  [default: 50; in check, until settled]"
+)
 max_dispersion = option(
     "--max-dispersion",
     type=float,

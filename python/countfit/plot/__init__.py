@@ -4,8 +4,9 @@ A check's report serves for all that it has the evidence for. matplotlib is impo
 plot, and none of its settings is changed.
 """
 
+from .by_sample import depth, pca, samples
 from .datasets import dispersions, fractions
-from .evidence import directions, mock, power, profile, samples
+from .evidence import directions, mock, power, profile, tools
 from .hits import counts, ma, volcano
 from .one_feature import probability, rootogram
 from .trends import mean_dispersion
@@ -13,6 +14,7 @@ from .uniformity import histogram, qq, qq_models
 
 __all__ = [
     "counts",
+    "depth",
     "directions",
     "dispersions",
     "fractions",
@@ -20,6 +22,7 @@ __all__ = [
     "ma",
     "mean_dispersion",
     "mock",
+    "pca",
     "power",
     "probability",
     "profile",
@@ -27,5 +30,6 @@ __all__ = [
     "qq_models",
     "rootogram",
     "samples",
+    "tools",
     "volcano",
 ]

@@ -104,6 +104,30 @@ def nothing(ax: Axes, why: str) -> Axes:
     return ax
 
 
+def jitter(count: int) -> np.ndarray:
+    """Offsets within a quarter of a unit, spread evenly whatever the order."""
+    return ((np.arange(count) * 0.618034) % 1 - 0.5) / 2
+
+
+def name_points(ax: Axes, names: Iterable[str], points: np.ndarray) -> None:
+    """Writes each name beside its point, towards the middle. One that would overlap is left out."""
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    places = ax.transAxes.inverted().transform(ax.transData.transform(points))
+    taken: list[tuple[float, float, float]] = []
+    for name, point, (x, y) in zip(names, points, places, strict=True):
+        text = label(name, 24)
+        width = 0.02 + 0.017 * len(text)
+        for side in (-1, 1) if x > 0.5 else (1, -1):
+            left, right = sorted([x, x + side * width])
+            free = all(abs(y - row) > 0.055 or right < a or b < left for a, b, row in taken)
+            if free and left > -0.02 and right < 1.02:
+                taken.append((left, right, y))
+                align = "left" if side > 0 else "right"
+                place: dict[str, Any] = {"textcoords": "offset points", "ha": align, "va": "center"}
+                ax.annotate(text, tuple(point), (7 * side, 0), size="small", **place, **LITERAL)
+                break
+
+
 def thinned(count: int, most: int) -> np.ndarray:
     """About `most` of the positions in an ordered sequence, with all of those near its ends."""
     if count <= most:

@@ -10,9 +10,23 @@ import pandas as pd
 
 from countfit._base.errors import InputError
 from countfit._check.findings import MockComparison
+from countfit._check.trials import BAR
+from countfit._differential.outcome import HIT_Q
 
 from . import canvas
-from .canvas import BLACK, BLUE, GREY, ORANGE, PINK, RED, REFERENCE, SKY, ResultLike
+from .canvas import (
+    BLACK,
+    BLUE,
+    COLOURS,
+    GREY,
+    MARKERS,
+    ORANGE,
+    PINK,
+    RED,
+    REFERENCE,
+    SKY,
+    ResultLike,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +39,6 @@ _GROUPS = {
     "control": ("simulated NB", GREY),
 }
 _AGAINST = {"abundance": "Mean count", "zeros": "Share of zeros"}
-_NAMED_SAMPLES = 6
 _FEWEST_IN_BIN = 10
 
 
@@ -70,56 +83,6 @@ def mock(result: ResultLike, ax: Axes | None = None, *, level: float = 0.01) -> 
     ax.set_xticks(range(len(tests)), names, **canvas.LITERAL)
     canvas.percent(ax.yaxis)
     canvas.legend(ax, entries)
-    return ax
-
-
-def samples(result: ResultLike, ax: Axes | None = None) -> Axes:
-    """Each sample's share of extreme counts against its library size. Flagged ones are named.
-
-    Parameters
-    ----------
-    result
-        Of `countfit.check` or `countfit.sample_fit`.
-    ax
-        The Axes to draw on. By default, those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
-    Examples
-    --------
-    >>> data = cf.simulate(200, 20, departure="outliers", fraction=0.3, rng=0)
-    >>> ax = cf.plot.samples(cf.sample_fit(data, "~ condition", rng=0))
-    """
-    found = canvas.frame(result, "samples", "extreme_share", needs="the result of sample_fit")
-    found = found.dropna(subset="extreme_share")
-    ax = canvas.axes(ax, "Library size", "Features with an extreme count")
-    if found.empty:
-        return canvas.nothing(ax, "No feature was fitted")
-    flagged, marks = found[found["flagged"]], {}
-    for name, part, column, marker, colour in (
-        ("if the NB fits", found, "expected_share", "_", GREY),
-        ("sample", found[~found["flagged"]], "extreme_share", "o", BLUE),
-        ("flagged", flagged, "extreme_share", "^", RED),
-    ):
-        if len(part):
-            points, many = (part["library_size"], part[column]), len(part) > 1000
-            (marks[name],) = ax.plot(
-                *points, marker, color=colour, ms=5, alpha=0.8, rasterized=many
-            )
-    canvas.logarithmic(ax, "x")
-    top = 1.1 * max(found[["extreme_share", "expected_share"]].max(axis=None), 0.01)
-    ax.set_ylim(0, top)
-    middle, below = np.sqrt(np.prod(ax.get_xlim())), np.inf
-    for name, row in flagged.nlargest(_NAMED_SAMPLES, "extreme_share").iterrows():
-        x, y = row["library_size"], row["extreme_share"]
-        if below - y > 0.045 * top:  # else the names would overlap
-            text: dict[str, Any] = {"ha": "right" if x > middle else "left", "va": "center"}
-            ax.text(x, y, f"  {canvas.label(name, 24)}  ", size="small", **text, **canvas.LITERAL)
-            below = y
-    canvas.percent(ax.yaxis)
-    canvas.legend(ax, marks)
     return ax
 
 
@@ -235,4 +198,54 @@ def power(result: ResultLike, ax: Axes | None = None) -> Axes:
     canvas.percent(ax.xaxis)
     canvas.rows(ax, (textwrap.fill(text, 21) for text in found["description"]))
     canvas.legend(ax, bars)
+    return ax
+
+
+def tools(result: ResultLike, ax: Axes | None = None) -> Axes:
+    """Each test's false share of hits against the planted effects that it found, with intervals.
+
+    Parameters
+    ----------
+    result
+        Of `countfit.check`.
+    ax
+        The Axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> data = cf.simulate(60, 12, rng=0)
+    >>> quick = {"n_shuffles": 3, "n_resamples": 9, "dispersion_models": False}
+    >>> ax = cf.plot.tools(cf.check(data, "~ condition", **quick))
+    """
+    found = canvas.frame(
+        result, "tools", "false_discovery_rate", needs="a check's trial of the tools"
+    )
+    found = found.dropna(subset="power")
+    ax = canvas.axes(ax, "Planted effects found", "False share of the hits")
+    top = max(1.08 * found["false_discovery_rate_high"].max(), 2 * BAR)
+    ax.axhspan(BAR, top, color=RED, alpha=0.07, linewidth=0)
+    marks: dict[str, Any] = {}
+    for i, (name, row) in enumerate(found.iterrows()):
+        x, y, colour = row["power"], row["false_discovery_rate"], COLOURS[i % len(COLOURS)]
+        ax.hlines(y, row["power_low"], row["power_high"], color=colour, linewidth=1)
+        ax.vlines(
+            x,
+            row["false_discovery_rate_low"],
+            row["false_discovery_rate_high"],
+            color=colour,
+            linewidth=1,
+        )
+        (marks[name],) = ax.plot(x, y, MARKERS[i % len(MARKERS)], color=colour, ms=7, clip_on=False)
+    marks["as promised"] = ax.axhline(HIT_Q, **REFERENCE)
+    ax.text(
+        0.01, 0.98, "too many false hits", color=RED, size="small", va="top", transform=ax.transAxes
+    )
+    ax.set(xlim=(0, min(max(1.15 * found["power_high"].max(), 0.1), 1)), ylim=(0, top))
+    canvas.percent(ax.xaxis)
+    canvas.percent(ax.yaxis)
+    canvas.legend(ax, marks)
     return ax

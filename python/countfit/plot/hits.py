@@ -9,14 +9,14 @@ import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
-from countfit._base.result import Result, format_pvalue
+from countfit._base.result import format_pvalue
 from countfit._data.values import dense
 from countfit._differential.outcome import HIT_Q
 from countfit._differential.result import DifferentialTest
 from countfit.io import TableLike, as_table
 
 from . import canvas
-from .canvas import BLACK, BLUE, COLOURS, GREY, RED, REFERENCE
+from .canvas import BLACK, BLUE, COLOURS, GREY, RED, REFERENCE, ResultLike, jitter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +26,7 @@ _NEEDS = "the result of differential_test, or of a check with hits"
 _MOST_POINTS = 500
 
 
-def volcano(result: Result, ax: Axes | None = None) -> Axes:
+def volcano(result: ResultLike, ax: Axes | None = None) -> Axes:
     """Each feature's p-value against its fold change.
 
     Parameters
@@ -34,7 +34,7 @@ def volcano(result: Result, ax: Axes | None = None) -> Axes:
     result
         Of `countfit.differential_test` or `countfit.check`.
     ax
-        The axes to draw on. The default is a new figure.
+        The Axes to draw on. By default, those of a new figure.
 
     Returns
     -------
@@ -53,7 +53,7 @@ def volcano(result: Result, ax: Axes | None = None) -> Axes:
     return _points(ax, test, test.features["log2_fold_change"], depth)
 
 
-def ma(result: Result, ax: Axes | None = None) -> Axes:
+def ma(result: ResultLike, ax: Axes | None = None) -> Axes:
     """Each feature's fold change against its mean count.
 
     Parameters
@@ -61,7 +61,7 @@ def ma(result: Result, ax: Axes | None = None) -> Axes:
     result
         Of `countfit.differential_test` or `countfit.check`.
     ax
-        The axes to draw on. The default is a new figure.
+        The Axes to draw on. By default, those of a new figure.
 
     Returns
     -------
@@ -84,7 +84,7 @@ def ma(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def counts(
-    result: Result,
+    result: ResultLike,
     ax: Axes | None = None,
     *,
     feature: str | None = None,
@@ -97,7 +97,7 @@ def counts(
     result
         Of `countfit.differential_test` or `countfit.check`.
     ax
-        The axes to draw on. The default is a new figure.
+        The Axes to draw on. By default, those of a new figure.
     feature
         Its id. The default is the strongest.
     data
@@ -145,11 +145,6 @@ def counts(
     known = f", q = {format_pvalue(row['qvalue'])}".replace("= <", "<") * pd.notna(row["qvalue"])
     canvas.title(ax, canvas.label(feature) + known)
     return ax
-
-
-def jitter(count: int) -> np.ndarray:
-    """Offsets within a quarter of a unit, spread evenly whatever the order."""
-    return ((np.arange(count) * 0.618034) % 1 - 0.5) / 2
 
 
 def _counts_of(test: DifferentialTest, feature: str, data: TableLike | None) -> pd.Series:

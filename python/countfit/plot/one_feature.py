@@ -129,6 +129,10 @@ def rootogram(
     ax.margins(y=0.13)
     places, bottom = np.arange(len(roots)), roots["expected"] - roots["observed"]
     bars = ax.bar(places, roots["observed"], bottom=bottom, color=BLUE)
+    empty = (roots["observed"] == 0).to_numpy()
+    ax.hlines(
+        roots["expected"][empty], places[empty] - 0.4, places[empty] + 0.4, color=BLUE, linewidth=2
+    )
     (curve,) = ax.plot(places, roots["expected"], "o-", color=RED, markersize=4)
     ax.axhline(0, **REFERENCE)
     ax.set_xticks(places[::2], roots.index[::2])

@@ -74,7 +74,7 @@ def qq(
 def histogram(
     result: ResultLike | ArrayLike, ax: Axes | None = None, *, column: str = "pvalue"
 ) -> Axes:
-    """The histogram of the p-values, and the height that it has if every feature fits.
+    """The histogram of the p-values, and the height that chance alone would give it.
 
     Parameters
     ----------
@@ -101,7 +101,7 @@ def histogram(
         return canvas.nothing(ax, "No feature was tested")
     heights, edges = np.histogram(pvalues, _BINS, (0, 1))
     ax.bar(edges[:-1], heights, 0.94 / _BINS, align="edge", color=BLUE)
-    canvas.legend(ax, {"if every feature fits": ax.axhline(len(pvalues) / _BINS, **REFERENCE)})
+    canvas.legend(ax, {"by chance alone": ax.axhline(len(pvalues) / _BINS, **REFERENCE)})
     return ax
 
 

@@ -60,7 +60,7 @@ fn regress_scores<'py>(
     let (tables, null, phi) = ((&counts.view()?, &tamed.view()?), null.build()?, phi.values()?);
     let added = tested.view()?;
     let found = work.run(py, |job| scores::regress(tables, &null, added, phi, job))?;
-    let result: PyResult<_> = columns!(py, found.features, {
+    let result = columns!(py, found.features, {
         "mean": |feature| feature.mean,
         "squares": |feature| feature.residual_powers[0],
         "cubes": |feature| feature.residual_powers[1],
@@ -69,7 +69,6 @@ fn regress_scores<'py>(
         "direction_fourth_powers": |feature| feature.direction_powers[1],
         "variance_ratio": |feature| feature.variance_ratio,
     });
-    let result = result?;
     result.set_item("coefficients", matrix(py, found.coefficients, tested.columns.width())?)?;
     Ok(result)
 }
@@ -87,11 +86,11 @@ fn score_effects<'py>(
     let (counts, layout, tested) = (counts.view()?, layout.build()?, tested.view()?);
     let fit = (rates.values()?, phi.values()?);
     let found = work.run(py, |job| scores::effects(&counts, &layout, fit, tested, job))?;
-    columns!(py, found, {
+    Ok(columns!(py, found, {
         "estimate": |effect| effect.estimate,
         "variance": |effect| effect.variance,
         "scatter": |effect| effect.scatter,
-    })
+    }))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from countfit._check.wording import percent
 import os
 import re
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from markupsafe import Markup, escape
 from countfit import plot
 from countfit._base.errors import InputError
 from countfit._base.result import Result, format_pvalue
+from countfit._check.wording import percent
 from countfit._core import __version__
 from countfit._output.saving.folder import write_file
 from countfit.plot.canvas import COLOURS, compact
@@ -40,7 +40,11 @@ def _plots(result: Result) -> list[str]:
 _CONTENT: dict[str, Callable[[Any], dict[str, object]]] = {
     "result": lambda result: {"plots": _plots(result)},
     "differential": lambda test: {"plots": _plots(test), "hits": hits.table(test)},
-    "check": lambda report: {"parts": evidence.parts(report), "worst": worst.table(report)},
+    "check": lambda report: {
+        "parts": evidence.sections(report),
+        "worst": worst.table(report),
+        "hits": report.hits and hits.table(report.hits),
+    },
 }
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from countfit import plot
 from countfit._base import ids
 from countfit._check.findings import CheckReport
-from countfit._check.verdict import NB_TESTS
-from countfit._fit_tests.zeros import ZeroInflationTest
 from countfit.plot.evidence import profile_bins
 
 from .drawing import image
+
+# A panel of fewer features would be all but empty.
+_FEWEST_TO_PLOT = 10
 
 
 class Part(NamedTuple):
@@ -23,37 +24,68 @@ class Part(NamedTuple):
     reading: str
 
 
-def parts(report: CheckReport) -> list[Part]:
-    """Those parts for which the check has evidence."""
-    makers = (_fit, _harm, _samples, _power, _profiles, _directions, _zeros, _dispersion)
-    return [part for make in makers for part in make(report)]
+def sections(report: CheckReport) -> dict[str, list[Part]]:
+    """Under each heading, those parts for which the check has evidence."""
+    makers = {
+        "tools": (_tools,),
+        "hits": (_hits,),
+        "samples": (_components, _depth, _samples),
+        "fit": (_fit, _power, _profiles, _directions, _zeros, _dispersion),
+    }
+    return {name: [part for make in own for part in make(report)] for name, own in makers.items()}
 
 
-def _fit(report: CheckReport) -> Iterator[Part]:
-    if (test := report.smooth).n_tested:
-        low, high = test.fraction_misfit_interval
+def _tools(report: CheckReport) -> Iterator[Part]:
+    if report.tools is not None:
         yield Part(
-            "Does the negative binomial fit?",
-            image(plot.histogram, report),
-            f"An estimated {test.fraction_misfit:.0%} of the {test.n_tested:,} tested features fit "
-            f"poorly (95% interval {low:.0%} to {high:.0%}).",
-            "Where the model holds the bars are level, and features that do not follow it pile "
-            "up on the left.",
+            "False hits against effects found",
+            image(plot.tools, report),
+            "The best test is low, and to the right.",
+            "The samples were split at random into groups like yours, and known effects were "
+            "planted.",
         )
 
 
-def _harm(report: CheckReport) -> Iterator[Part]:
-    if report.mock is not None:
-        low, high = (report.mock.excess.loc[NB_TESTS].agg(end) for end in ("min", "max"))
+def _hits(report: CheckReport) -> Iterator[Part]:
+    if (test := report.hits) is not None and len(test.hits):
+        if test.features["lower"].notna().any():
+            yield Part("All features", image(plot.volcano, test), test.finding(), "")
+        yield Part("The strongest hit", image(plot.counts, test), "", "Each dot is a sample.")
+
+
+def _components(report: CheckReport) -> Iterator[Part]:
+    if "PC1" in report.samples and len(report.features) > 2:
         yield Part(
-            "Does it cause false positives?",
-            image(plot.mock, report),
-            f"Between random groups, negative binomial (NB) tests called {low['real']:.1%} to "
-            f"{high['real']:.1%} of features different (simulated NB data: {low['control']:.1%} to "
-            f"{high['control']:.1%}), and up to {high['real_discovery']:.0%} of comparisons had a "
-            "hit after correcting for multiple tests "
-            f"(simulated: {high['control_discovery']:.0%}).",
-            "Every such call is false, but only the excess over the grey bar is owed to misfit.",
+            "Which samples are alike?",
+            image(plot.pca, report),
+            "",
+            "Samples of one group should lie together, and clusters across groups are a batch.",
+        )
+
+
+def _depth(report: CheckReport) -> Iterator[Part]:
+    if "group" in report.samples:
+        medians = report.samples.groupby("group")["library_size"].median()
+        ratio = medians.max() / max(medians.min(), 1)
+        yield Part(
+            "How deeply was each sample sequenced?",
+            image(plot.depth, report),
+            f"The groups' medians differ {ratio:.1f}-fold." * (len(medians) > 1),
+            "Shallow samples have more zeros, which some tests take for a difference.",
+        )
+
+
+def _fit(report: CheckReport) -> Iterator[Part]:
+    if (test := report.smooth).n_tested >= _FEWEST_TO_PLOT:
+        known = report.numbers["misfit"] or report.numbers["enough_power"]
+        yield Part(
+            "Does the negative binomial fit?",
+            image(plot.histogram, report),
+            f"Poorly fit, of {test.n_tested:,} tested features: {test.fraction_in_words(0)}."
+            if known
+            else "With so little power, level bars show nothing.",
+            "Where the model holds the bars are level, and features that do not follow it pile "
+            "up on the left.",
         )
 
 
@@ -74,7 +106,7 @@ def _samples(report: CheckReport) -> Iterator[Part]:
 
 
 def _power(report: CheckReport) -> Iterator[Part]:
-    if report.power is not None:
+    if report.power is not None and not report.numbers["misfit"]:
         enough = "enough" if report.numbers["enough_power"] else "too little"
         yield Part(
             "Would misfit have been caught?",
@@ -103,7 +135,7 @@ def _profiles(report: CheckReport) -> Iterator[Part]:
         ),
     ):
         shares = profile_bins(report, against)["share_rejected"]
-        if len(shares) > 1:
+        if len(shares) > 2 and report.smooth.poorly_fit.sum() >= _FEWEST_TO_PLOT:
             finding = (
                 f"The test rejects {shares.iloc[0]:.0%} of the {ends[0]} and {shares.iloc[-1]:.0%} "
                 f"of the {ends[1]}, where chance alone gives 5%."
@@ -112,7 +144,7 @@ def _profiles(report: CheckReport) -> Iterator[Part]:
 
 
 def _directions(report: CheckReport) -> Iterator[Part]:
-    if total := report.directions["n_features"].sum():
+    if (total := report.directions["n_features"].sum()) >= _FEWEST_TO_PLOT:
         most = report.directions.loc[report.directions["n_features"].idxmax()]
         yield Part(
             "In what way do features miss?",
@@ -125,7 +157,11 @@ def _directions(report: CheckReport) -> Iterator[Part]:
 
 def _zeros(report: CheckReport) -> Iterator[Part]:
     test = report.zero_inflation
-    if isinstance(test, ZeroInflationTest) and test.n_tested:
+    if (
+        test is not None
+        and test.fraction_of_testable >= 0.01
+        and report.smooth.fraction_misfit >= 0.01
+    ):
         finding = f"An estimated {test.fraction_of_testable:.0%} of the features have extra zeros"
         if test.share_explained is not None:
             finding += f", which could explain {test.share_explained:.0%} of the poorly fit ones"

@@ -8,7 +8,7 @@ import numpy as np
 
 from countfit._differential.result import DifferentialTest
 from countfit.plot import canvas
-from countfit.plot.hits import jitter
+from countfit.plot.canvas import jitter
 
 from .worst import MOST_ROWS, known_names
 

@@ -17,6 +17,8 @@ from countfit.plot import canvas, shapes
 
 MOST_ROWS = 1000
 _MOST_POINTS = 150
+# The height, in pixels, of the bar of a bin without samples.
+_EMPTY_BAR = 3
 # The plotting area, within an image of 320 by 210.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 312, 8, 170
 
@@ -81,7 +83,10 @@ def _rootogram(y: np.ndarray, mu: np.ndarray, phi: float) -> dict[str, Any]:
     return {
         "x_ticks": list(zip(x, bins.index, strict=True))[::2],
         "y_ticks": y_ticks,
-        "bars": list(zip(x, up(top), up(top - observed), strict=True)),
+        "bars": [
+            (a, b, max(c, b + _EMPTY_BAR))
+            for a, b, c in zip(x, up(top), up(top - observed), strict=True)
+        ],
         "width": round(0.8 * step, 1),
         "line": _path([_LEFT, _RIGHT], up(np.zeros(2))),
         "curve": _path(x, up(top)),

@@ -1,4 +1,4 @@
-"""The custom content that MultiQC shows of a check: the verdict, and a row for each sample."""
+"""The custom content that MultiQC shows of a check: the four answers, and a row for each sample."""
 
 from __future__ import annotations
 
@@ -25,6 +25,14 @@ _COLUMNS: dict[str, dict[str, Any]] = {
         "format": "{:,.2f}",
     },
     "flagged": {"title": "Flagged", "description": "Whether the sample stands out from the rest"},
+    "looks_like": {
+        "title": "Looks like",
+        "description": "The other group that the sample resembles",
+    },
+    "replicate_of": {
+        "title": "Repeats",
+        "description": "A sample from which only counting noise sets it apart",
+    },
     "library_size": {"title": "Reads", "format": "{:,.0f}", "min": 0, "scale": "Blues"},
 }
 
@@ -37,16 +45,19 @@ def custom_content(report: Any) -> dict[str, Any]:
     )
     # MultiQC puts a sample's name into its page as it is.
     samples = samples.rename(index=lambda name: escape(name, quote=False))
-    rows = plain(samples[list(_COLUMNS)].dropna(axis=1, how="all").to_dict("index"))
+    for name in {"looks_like", "replicate_of"} & {*samples}:
+        samples[name] = samples[name].map(escape, na_action="ignore")
+    rows = plain(samples.reindex(columns=list(_COLUMNS)).dropna(axis=1, how="all").to_dict("index"))
     size = f"{len(report.features):,} features, {len(samples):,} samples"
     # With an id of its own, each check in one MultiQC run keeps its verdict.
     own = f"countfit_{zlib.crc32(repr([report.settings, rows]).encode()):08x}"
+    answers = "".join(f"<br><b>{escape(q)}</b> {escape(a)}" for q, a in report.answers.items())
     return {
         "id": own,
         "parent_id": "countfit",
         "parent_name": "countfit",
         "section_name": f"Negative binomial fit: {size}",
-        "description": f"Verdict: <b>{report.verdict}</b>. {escape(report.headline)}",
+        "description": f"Verdict: <b>{report.verdict}</b>. {answers or escape(report.headline)}",
         "plot_type": "table",
         "pconfig": {"id": f"{own}_samples", "title": "countfit: the fit of each sample"},
         "headers": _COLUMNS,
