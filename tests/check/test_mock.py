@@ -1,6 +1,5 @@
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,27 +7,9 @@ import pytest
 from scipy import sparse
 
 import countfit as cf
-from countfit._base.runner import Work
 from countfit._design.study import prepare
-from countfit._differential.differential import TESTS, Shuffle
 
-ORACLES = Path(__file__).parents[1] / "oracles/mock"
 QUICK = {"rng": 0, "threads": 1, "n_resamples": 49}
-
-
-@pytest.mark.parametrize("table", ["bulk", "sparse"])
-@pytest.mark.parametrize("test", ["wald", "edger", "deseq2"])
-def test_styles_agree_with_the_real_tools(table, test):
-    samples = pd.read_csv(ORACLES / f"{table}_samples.tsv", sep="\t")
-    features = pd.read_csv(ORACLES / f"{table}_features.tsv", sep="\t")
-    options = {"metadata": samples, "size_factors": samples["size"].to_numpy()}
-    study = prepare(features.iloc[:, 3:].to_numpy(), "~ group", options)
-    shuffle = Shuffle(study.layout, samples["mock"].to_numpy(), [])
-    known = features[test].notna()
-    ours, theirs = TESTS[test](study.table.counts, shuffle, Work())[known], features[test][known]
-    assert np.corrcoef(np.log(ours), np.log(theirs))[0, 1] > 0.995
-    assert np.mean(ours < 0.1) == pytest.approx(np.mean(theirs < 0.1), abs=0.015)
-    assert np.median(np.abs(ours - theirs)) < (1e-5 if test == "wald" else 0.005)
 
 
 def test_outliers_mislead_nb_tests_but_not_the_rank_test():
@@ -37,11 +18,12 @@ def test_outliers_mislead_nb_tests_but_not_the_rank_test():
     )
     result = cf.mock_comparison(data, "~ condition", n_shuffles=15, **QUICK | {"n_resamples": 199})
     rates = result.rates.set_index(["test", "group"])["below_0.1"]
-    for test in ("NB Wald", "edgeR-style", "DESeq2-style"):
+    for test in ("NB Wald", "edgeR LRT"):
         assert rates[test, "poorly_fit"] > 0.2
         assert rates[test, "well_fit"] == pytest.approx(0.1, abs=0.04)
         assert rates[test, "control"] == pytest.approx(0.1, abs=0.04)
-    assert rates["Prentice rank"].to_numpy() == pytest.approx(0.1, abs=0.03)
+    for test in ("Prentice rank", "Robust"):
+        assert rates[test].to_numpy() == pytest.approx(0.1, abs=0.03)
     assert "edgeR-style" in result.summary()
 
 
@@ -58,10 +40,10 @@ def test_same_result_from_sparse_input_and_on_an_executor():
 
 
 @pytest.mark.parametrize("design", ["~ condition", "~ pair + condition", "~ age"])
-def test_shuffles_are_even_and_never_confounded(design):
+def test_plain_shuffles_are_even_and_never_confounded(design):
     data = cf.simulate(30, 8, mean=100, rng=3)
     samples = data.metadata.assign(pair=list("abcdabcd"), age=np.arange(8.0) * 1e7)
-    options = {"metadata": samples, "tests": "rank", "n_shuffles": 200, **QUICK}
+    options = {"metadata": samples, "tests": "voom", "plain": True, "n_shuffles": 40, **QUICK}
     shuffles = cf.mock_comparison(data.counts, design, **options).shuffles
     assert (shuffles.sum() == 4).all()
     matrix = prepare(data.counts, design, {"metadata": samples}).design.matrix

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import countfit as cf
-from countfit._check.samples import TAIL, tail_chances
+from countfit._check.extremes import TAIL, tail_chances
 
 
 @settings(derandomize=True, deadline=None)
@@ -53,3 +53,34 @@ def test_yeast_replicates_that_the_authors_excluded_are_the_worst(shared):
     bad = data.metadata["quality"] == "bad"
     assert bad[samples["extreme_share"].nlargest(12).index].sum() >= 8
     assert bad[samples["flagged"]].sum() >= 5
+
+
+def looks_like(data, design, **columns):
+    options = {"rng": 0, "threads": 1, "n_resamples": 1, "calibrate": False}
+    return cf.sample_fit(data, design, metadata=data.metadata.assign(**columns), **options)[
+        "looks_like"
+    ]
+
+
+@pytest.mark.parametrize("n", [6, 8, 30])
+@pytest.mark.parametrize("effect_sd", [0, 0.7])
+def test_true_labels_are_not_doubted(n, effect_sd):
+    for seed in range(4):
+        data = cf.simulate(300, n, mean=(20, 2000), dispersion=0.05, effect_sd=effect_sd, rng=seed)
+        assert looks_like(data, "~ condition").isna().all()
+
+
+def test_one_mislabelled_sample_among_three_groups():
+    sheet = pd.DataFrame({"group": list("aaaabbbbcccc")})
+    data = cf.simulate(
+        300, design="~ group", metadata=sheet, mean=200, dispersion=0.03, effect_sd=1, rng=0
+    )
+    assert looks_like(data, "~ group", group=list("aaaabbbbccca")).dropna().to_dict() == {"11": "c"}
+
+
+def test_a_swap_within_a_pair_in_airway(shared):
+    folder = shared / "data/airway"
+    data = cf.read_counts(folder / "counts.tsv.gz", metadata=folder / "samples.tsv")
+    dex = data.metadata["dex"]
+    found = looks_like(data, "~ cell_line + dex", dex=dex.to_numpy()[[1, 0, *range(2, 8)]])
+    assert found.dropna().to_dict() == dex[:2].to_dict()

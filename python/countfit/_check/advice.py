@@ -138,7 +138,7 @@ class Advice:
         resting = hits.hits["rests_on"].count()
         return sentences(
             f"By {self._words(hits.test)}, {hits.finding()}",
-            f"Of those, {resting:,} rest{'s' * (resting == 1)} on one sample." * bool(resting),
+            f"Of those, {resting:,} rest{'s' * int(resting == 1)} on one sample." * bool(resting),
         )
 
     def _use(self) -> list[str]:
@@ -175,7 +175,7 @@ class Advice:
         failing = self.tools[self.tools["false_discovery_rate"] > BAR]
         parts = []
         for name, row in failing.iterrows():
-            notes = ["borderline"] * row["borderline"]
+            notes = ["borderline"] * bool(row["borderline"])
             if pd.notna(row["n_confirmed"]) and row["n_hits"]:
                 notes.append(
                     f"{row['n_confirmed']:,} of its {counted(row['n_hits'], 'hit')} confirmed"

@@ -65,7 +65,7 @@ def find_hits(
     return Found(
         table.assign(n_confirmed=pd.Series(confirmed, dtype="Int64")),
         recommended,
-        as_result(study, comparison, recommended, chosen),
+        as_result(study, comparison, recommended, tools[recommended], chosen),
         rerun.what_if(samples, hypothesis.variables[0] if len(hypothesis.variables) == 1 else None),
     )
 

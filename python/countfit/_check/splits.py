@@ -107,7 +107,7 @@ def splits_like(study: Study, real: Hypothesis | None, wanted: int) -> Splits:
     else:
         raise InputError("Every random factor is confounded with the design. Simplify it.")
     splits = Splits(study, template, orders[:wanted], exhaustive=len(orders) < wanted)
-    if real is not None and template.variables:
+    if real is not None:
         uneven = replace(splits, depth_effect=_effect_on_depth(study, real))
         splits = uneven if uneven.imbalance >= _LEAST_IMBALANCE else splits
     return splits
@@ -153,11 +153,18 @@ def _template(study: Study, real: Hypothesis | None) -> Hypothesis:
         blocks = _if_replicated(crossed(real.blocks, real.levels), real.blocks)
     matrix = np.hstack([real.matrix, _tested(real)])
     if len(real.variables) <= 1:
-        return replace(real, term="mock", matrix=matrix, blocks=blocks, variables=("mock",))
+        return replace(
+            real,
+            term="mock",
+            matrix=matrix,
+            blocks=blocks,
+            variables=("mock",),
+            n_real=real.n_tested,
+        )
     # What an interaction compares is the part of its columns that the main effects leave.
     own = less(_tested(real), basis_of(real.null)).round(9)
     matrix[:, -real.n_tested :] = (own - own.min(axis=0)) / np.ptp(own, axis=0)
-    return Hypothesis("mock", matrix, real.n_tested, None, None, blocks)
+    return Hypothesis("mock", matrix, real.n_tested, None, None, blocks, variables=real.variables)
 
 
 def _if_replicated(blocks: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

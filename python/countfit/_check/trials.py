@@ -12,7 +12,7 @@ import pandas as pd
 
 from countfit._design.study import Study
 from countfit._design.subsets import affordable, some_features
-from countfit._differential.registry import Tool
+from countfit._differential.registry import DEFAULT, Tool
 from countfit._model.genewise import fit_features
 
 from .findings import MockComparison
@@ -33,7 +33,9 @@ _Z = 2.3
 # not yet seen, that is this far off.
 _UNSEEN = 0.3
 _MOST_FEATURES, _LEAST_FEATURES, _COUNTS, _POOL = 1200, 300, 60_000, 5
-_MOST_CONTROLS = 4
+_MOST_CONTROLS, _FIRST_CONTROLS = 4, 6
+# More comparisons than this for each split tell no more: what varies is the split.
+_PLANTINGS = 4
 # From this median dispersion on, the planted effects are the large ones.
 _VERY_DISPERSED = 1.0
 
@@ -75,7 +77,7 @@ class Record:
         """Comparisons that share a split count as one: the real labels are yet another split."""
         by_split = pd.Series(values).groupby(np.arange(len(values)) % self.n_splits).mean()
         spread = by_split.var() / len(by_split) if len(by_split) > 1 else 0
-        return Share(by_split.mean(), math.sqrt(spread + (unseen / len(values)) ** 2))
+        return Share(float(by_split.mean()), math.sqrt(spread + (unseen / len(values)) ** 2))
 
 
 @dataclass(eq=False)
@@ -111,9 +113,13 @@ class Trial:
         return bool(self.refusal) or self.holds or self.excess.high < EXCESS
 
     @property
+    def blame_is_open(self) -> bool:
+        suspect = self.tool.assumes_nb and self.real.false_share.value > BAR - EXCESS / 2
+        return suspect and not (self.harmed or self.unharmed)
+
+    @property
     def settled(self) -> bool:
-        blame_known = not self.tool.assumes_nb or self.harmed or self.unharmed
-        return bool(self.refusal) or self.holds or (self.fails and blame_known)
+        return self.holds or (self.fails and not self.blame_is_open)
 
 
 class Trials:
@@ -136,21 +142,20 @@ class Trials:
 
     def run(self, n_shuffles: int | None) -> Trials:
         """Exactly `n_shuffles` comparisons, or as many as settle each test's answer."""
-        open_tests = list(self.tools)
+        open_tests, n_splits = list(self.tools), len(self.splits)
         for stage in STAGES if n_shuffles is None else (n_shuffles,):
-            # Each split comes equally often, where they are few.
-            stage += (
-                -stage % len(self.splits) if n_shuffles is None and len(self.splits) < stage else 0
-            )
+            if n_shuffles is None and n_splits < stage:
+                stage += -stage % n_splits  # each split comes equally often
             self._extend("real", open_tests, stage)
-            # The control is needed to report, and beyond that only to say why a test fails.
-            blamed = [
-                name
-                for name, trial in self._among(open_tests)
-                if not trial.control.answers or (trial.tool.assumes_nb and not trial.holds)
-            ]
+            self._extend("control", open_tests, min(stage, _FIRST_CONTROLS))
+            # Beyond that, the control is needed only to say whether misfit is to blame.
+            blamed = [name for name, t in self._among(open_tests) if t.blame_is_open]
             self._extend("control", blamed, stage)
-            open_tests = [name for name, trial in self._among(open_tests) if not trial.settled]
+            open_tests = [
+                name
+                for name, t in self._among(open_tests)
+                if not t.settled and self._needs_more(name)
+            ]
         if self.splits.depth_effect is not None:
             failing = [
                 name
@@ -175,6 +180,17 @@ class Trials:
         real = {trial.tool.label: spread(trial.real) for trial in trials}
         control = {trial.tool.label: spread(trial.control) for trial in trials}
         return summarise(self.splits, groups.iloc[self.features], real, control) if real else None
+
+    def _needs_more(self, name: str) -> bool:
+        """Whether more comparisons could still move the verdict or the recommendation."""
+        trial, default = self.by_test[name], self.by_test[DEFAULT]
+        if len(trial.real.answers) < STAGES[1]:
+            return True
+        if len(trial.real.answers) >= _PLANTINGS * len(self.splits):
+            return False
+        near = abs(trial.real.false_share.value - BAR) < trial.real.false_share.error
+        rival = not default.holds or trial.real.power.value > default.real.power.high
+        return trial.tool.assumes_nb or name == DEFAULT or rival or near
 
     def _among(self, names: list[str]) -> list[tuple[str, Trial]]:
         return [(name, self.by_test[name]) for name in names if not self.by_test[name].refusal]

@@ -2,7 +2,7 @@
 
 import logging
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -202,19 +202,6 @@ def _centred(logs: np.ndarray) -> np.ndarray:
     return np.exp(logs - logs.mean())
 
 
-def _samples(counts: Counts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows and values of the non-zeros of each sample that has any."""
-    if not isinstance(counts, np.ndarray):
-        csc = counts.tocsc()
-        for start, stop in zip(csc.indptr[:-1], csc.indptr[1:], strict=True):
-            if stop > start:
-                yield csc.indices[start:stop], csc.data[start:stop]
-    else:
-        for column in map(np.ascontiguousarray, counts.T):
-            if (rows := np.flatnonzero(column)).size:
-                yield rows, column[rows]
-
-
 def _ratio(complete: Counts, used: np.ndarray) -> np.ndarray:
     """Median of ratios to the geometric mean (Anders and Huber 2010)."""
     logs = np.log(dense(complete).T[used], order="C")
@@ -224,8 +211,7 @@ def _ratio(complete: Counts, used: np.ndarray) -> np.ndarray:
 
 def _poscounts(counts: Counts, used: np.ndarray) -> np.ndarray:
     """Log median of ratios over positive counts; a zero counts as 1 in the geometric mean."""
-    reference = np.zeros(counts.shape[0])
-    for rows, y in _samples(counts):
-        reference[rows] += np.log(y)
-    reference /= np.count_nonzero(used)
-    return np.array([np.median(np.log(y) - reference[rows]) for rows, y in _samples(counts)])
+    rows, columns = counts.nonzero()
+    logs = np.log(counts[rows, columns] if isinstance(counts, np.ndarray) else counts.data)
+    logs -= (np.bincount(rows, logs) / np.count_nonzero(used))[rows]
+    return pd.Series(logs).groupby(columns).median().to_numpy()

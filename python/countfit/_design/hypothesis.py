@@ -46,6 +46,10 @@ class Hypothesis:
     conditions: tuple[str, ...] = ()
     """Clauses that qualify it, such as "adjusted for batch"."""
 
+    n_real: int = 0
+    """For a mock factor: how many of the last columns of `null` are the real term's. The factor was
+    drawn at random, so a test that takes covariates badly may leave them out."""
+
     @property
     def null(self) -> np.ndarray:
         """The design matrix if the hypothesis is true."""

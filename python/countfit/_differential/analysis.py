@@ -15,9 +15,10 @@ from countfit._design.study import Options, Study, prepare
 from countfit._design.terms import ContrastLike
 from countfit.io import TableLike
 
+from .custom import Custom
 from .influence import decisive_samples
 from .outcome import COLUMNS, Outcome
-from .registry import TestLike, tool_of
+from .registry import TestLike, Tool, tool_of
 from .result import DifferentialTest
 
 # The counts that a result keeps for its plots: those of this many features, as far as they fit.
@@ -78,11 +79,13 @@ def differential_test(
     name, tool = tool_of(test)
     study = prepare(data, design, options)
     comparison = comparison_of(study, term, contrast)
-    return as_result(study, comparison, name, tool.run(comparison.study, comparison.hypothesis))
+    return as_result(
+        study, comparison, name, tool, tool.run(comparison.study, comparison.hypothesis)
+    )
 
 
 def as_result(
-    original: Study, comparison: Comparison, name: str, outcome: Outcome
+    original: Study, comparison: Comparison, name: str, tool: Tool, outcome: Outcome
 ) -> DifferentialTest:
     """The `outcome` of the test `name`, with all that a reader needs beside it."""
     study, hypothesis, table = comparison.study, comparison.hypothesis, comparison.study.table
@@ -90,7 +93,9 @@ def as_result(
     own = {column: outcome.columns[column] for column in (*COLUMNS, *outcome.columns)}
     hits, rests_on = np.flatnonzero(outcome.hits), np.full(len(outcome.status), -1)
     if len(hits):
-        rests_on[hits] = decisive_samples(study, hypothesis, hits)
+        rests_on[hits] = decisive_samples(
+            study, hypothesis, hits, by_means=tool.assumes_nb or isinstance(tool.run, Custom)
+        )
     features = study.feature_frame().assign(
         status=outcome.status,
         **own,

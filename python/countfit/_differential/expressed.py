@@ -18,6 +18,7 @@ from countfit._design.hypothesis import Hypothesis
 from countfit._design.study import Study
 
 from .outcome import Outcome
+from .tails import critical_t
 
 # The defaults of edgeR's filterByExpr: the count asked of a sample of median depth, the reads asked
 # of all, and the share of a group's samples beyond the first ten that must have that count.
@@ -25,8 +26,6 @@ _LEAST_COUNT, _LEAST_TOTAL = 10, 15
 _SMALL_GROUP, _SHARE_OF_LARGE_GROUP = 10, 0.7
 # A variance below this is rounding error.
 NO_VARIANCE = 1e-16
-# Student's quantiles are interpolated between this many, to about 1e-5.
-_QUANTILES = 100
 
 
 class Curves(NamedTuple):
@@ -116,9 +115,8 @@ def interval(effects: np.ndarray, errors: np.ndarray, df: np.ndarray) -> dict[st
     from scipy.special import stdtrit
 
     df = np.where(df > 0, df, 1)  # without any, the error is unknown too
-    # Quantiles are slow, so they are exact only where that decides whether an interval holds 0.
-    nodes = np.unique(np.geomspace(df.min(), df.max(), _QUANTILES))[::-1]
-    reach = errors * np.exp(np.interp(1 / df, 1 / nodes, np.log(stdtrit(nodes, 0.975))))
+    reach = errors * critical_t(df)
+    # Exact where that decides whether an interval holds 0.
     close = np.abs(np.abs(effects) - reach) < 0.01 * reach
     reach[close] = errors[close] * stdtrit(df[close], 0.975)
     return {"log2_fold_change": effects, "lower": effects - reach, "upper": effects + reach}

@@ -9,7 +9,7 @@ from countfit._design.hypothesis import Hypothesis
 from countfit._design.layout import Layout
 from countfit._design.study import Study
 from countfit._model.genewise import fit_features
-from countfit._model.residuals import pearson
+from countfit._model.residuals import normal_scores, pearson
 
 from .geometry import Tested
 
@@ -18,10 +18,13 @@ _WORKING_PHI = 1.0
 _COUNTS_AT_ONCE = 2**16
 
 
-def decisive_samples(study: Study, hypothesis: Hypothesis, features: np.ndarray) -> np.ndarray:
+def decisive_samples(
+    study: Study, hypothesis: Hypothesis, features: np.ndarray, *, by_means: bool
+) -> np.ndarray:
     """For each of `features`, the position of the sample on which its effect rests, or −1.
 
-    Without that sample, the difference in mean counts is less than half as large, and has p > 0.05.
+    Without that sample, the difference is less than half as large, and has p > 0.05. It is one of
+    mean counts for a test that goes `by_means`, and else one of normal scores.
     """
     from scipy.special import fdtri
 
@@ -33,14 +36,16 @@ def decisive_samples(study: Study, hypothesis: Hypothesis, features: np.ndarray)
     own = np.where(tested.freedom > 1e-9, tested.freedom, np.inf)
     under_null = own + np.square(tested.columns).sum(axis=1)
     critical = n_tested * fdtri(n_tested, tested.df - 1, 0.95) / (tested.df - 1)
-    counts = study.table.counts[features]
-    rates = fit_features(
-        counts, null, study.runner.work, phi=np.full(len(features), _WORKING_PHI)
-    ).rates
+    counts, work = study.table.counts[features], study.runner.work
+    phi = np.full(len(features), _WORKING_PHI)
+    rates = fit_features(counts, null, work, phi=phi).rates
     step = max(_COUNTS_AT_ONCE // len(own), 1)
     for start in range(0, len(features), step):
         rows = slice(start, start + step)
-        before = pearson(dense(counts[rows]), null.means(rates[rows]), _WORKING_PHI)
+        if by_means:
+            before = pearson(dense(counts[rows]), null.means(rates[rows]), _WORKING_PHI)
+        else:
+            before = normal_scores(counts[rows], null, rates[rows], phi[rows], work)
         before -= before @ tested.null @ tested.null.T
         effect = before @ tested.columns
         after = np.square(before - effect @ tested.columns.T)

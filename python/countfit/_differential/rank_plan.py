@@ -82,7 +82,8 @@ class Plan:
                 scored, comparison, statistic, count, self.seed, adaptive=adaptive
             )
         # A corrected statistic is not one of the arrangements' own, and may lie beyond them all.
-        return statistic, np.where(corrected, np.maximum(counted, asymptotic), counted)
+        least = np.maximum(asymptotic, 1 / comparison.n_arrangements(MOST_PERMUTED))
+        return statistic, np.where(corrected, np.maximum(counted, least), counted)
 
     def smallest_pvalue(self) -> float:
         """The p-value of a feature without ties that puts the samples in the labels' order."""
@@ -113,7 +114,8 @@ def plan_of(
     values = hypothesis.matrix[:, -1] if groups is None else groups.codes
     every = np.arange(len(values))
     used = every[values < 2] if hypothesis.contrast and groups is not None else every
-    strata = _strata(hypothesis.blocks[used], hypothesis.null[used], values[used])
+    null = hypothesis.null[:, : -hypothesis.n_real or None]
+    strata = _strata(hypothesis.blocks[used], null[used], values[used])
     blocks = [used[block] for block in members(strata) if np.ptp(values[used[block]])]
     if not blocks:
         raise InputError(
@@ -129,7 +131,7 @@ def plan_of(
     else:
         counted, coding = {}, (np.cumsum(sizes) - sizes / 2)[:, None] / len(labels)
     comparison = prentice.Comparison(blocks, labels, coding)
-    covariates = _covariates(hypothesis.null[order], comparison, term)
+    covariates = _covariates(null[order], comparison, term)
     smallest = min(counted.values(), default=len(labels))
     method = _method(method, comparison, smallest, covariates, budget)
     unmatched = np.setdiff1d(used, order)

@@ -26,7 +26,7 @@ from .geometry import Tested
 from .lowess import lowess
 from .moderation import Moderated, squeeze
 from .outcome import Outcome
-from .tails import shape_corrected
+from .tails import critical_t, shape_corrected
 
 # The working model discounts up to this share of a feature's counts, if they are wild.
 WILD_SHARE = 0.05
@@ -52,13 +52,11 @@ def robust(study: Study, hypothesis: Hypothesis) -> Outcome:
     fixed = study.size_factors_chosen and study.size_factor_method == "given"
     shift = np.zeros(hypothesis.n_tested) if fixed else model.centre()
     found = model.regress(shift)
-    pvalue, df, prior_df = _pvalues(model, found)
+    root, pvalue, df, prior_df = _pvalues(model, found)
     if hypothesis.n_tested == 1:
-        columns = _effect(model, found, shift[0], pvalue, df)
+        columns = _effect(model, found, shift[0], root, pvalue, df)
     else:
-        from scipy.stats import f
-
-        columns = {"statistic": f.isf(pvalue, hypothesis.n_tested, df)}
+        columns = {"statistic": np.square(root) / hypothesis.n_tested}
     details: dict[str, object] = {
         "prior_df": prior_df,
         "log2_shift": (shift / math.log(2)).tolist(),
@@ -173,8 +171,10 @@ def _typical(effects: np.ndarray, errors: np.ndarray) -> float:
     return float(centre)
 
 
-def _pvalues(model: WorkingModel, found: Regressions) -> tuple[np.ndarray, np.ndarray, float]:
-    """The p-values, their degrees of freedom, and the typical part of those from the prior."""
+def _pvalues(
+    model: WorkingModel, found: Regressions
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """|t| or √(columns × F), its p-value and degrees of freedom, and their part from the prior."""
     df = model.tested.df
     prior = found.moderated(found.squares / df, df)
     variance = np.maximum(prior.variances * found.variance_ratio, 1e-12)
@@ -191,11 +191,16 @@ def _pvalues(model: WorkingModel, found: Regressions) -> tuple[np.ndarray, np.nd
     # A feature's own kurtosis acts through its own variance, which the prior dilutes.
     beyond_skewness = (kurtosis - np.square(skewness)) * np.square(df / total)
     pvalues = shape_corrected(root, model.hypothesis.n_tested, total, skewness, beyond_skewness)
-    return pvalues, total, float(np.median(prior.prior_df))
+    return root, pvalues, total, float(np.median(prior.prior_df))
 
 
 def _effect(
-    model: WorkingModel, found: Regressions, shift: float, pvalue: np.ndarray, df: np.ndarray
+    model: WorkingModel,
+    found: Regressions,
+    shift: float,
+    root: np.ndarray,
+    pvalue: np.ndarray,
+    df: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """The fold change and its interval, which agree with the test in sign and in significance."""
     from scipy.special import stdtrit
@@ -208,14 +213,16 @@ def _effect(
     unit = tested.to_coefficients[0, 0]
     effect = unit * own["estimate"] - shift
     error = unit * np.sqrt(own["variance"] * scatter)
-    statistic = np.sign(found.coefficients[:, 0]) * -stdtrit(df, pvalue / 2)
+    statistic = np.sign(found.coefficients[:, 0]) * root
     # The two start from different fits, and so can differ in sign where the effect is next to none.
     effect = np.where(effect * statistic > 0, effect, statistic * error)
-    critical = stdtrit(df, 0.975)
+    critical = critical_t(df)
     reach = critical * error
-    by_test = np.abs(effect) * critical / np.maximum(np.abs(statistic), 1)
     # Only the end that is nearer to 0 answers to the test.
-    inward = np.where((reach < np.abs(effect)) == (pvalue < 0.05), reach, by_test)
+    inward = reach.copy()
+    odd = np.flatnonzero((reach < np.abs(effect)) != (pvalue < 0.05))
+    implied = -stdtrit(df[odd], pvalue[odd] / 2)
+    inward[odd] = np.abs(effect[odd]) * stdtrit(df[odd], 0.975) / np.maximum(implied, 1)
     lower = effect - np.where(effect > 0, inward, reach)
     upper = effect + np.where(effect > 0, reach, inward)
     logs = {"log2_fold_change": effect, "lower": lower, "upper": upper}

@@ -8,6 +8,8 @@ import numpy as np
 # taken no further out than this.
 _LEAST_FACTOR, _LARGEST_FACTOR, _FURTHEST = 0.85, 1.1, 4
 SMALLEST_PVALUE = 1e-300
+# Student's quantiles are interpolated between this many, to about 1e-5.
+_QUANTILES = 100
 
 
 def shape_corrected(
@@ -31,3 +33,11 @@ def shape_corrected(
         deviance = 2 * np.square(root / within) * (xlog1py(1 + within, within) - within)
         pvalues += np.where(excess > -1, fdtrc(n_tested, df, deviance / n_tested), 0) / 2
     return np.clip(pvalues, SMALLEST_PVALUE, 1)
+
+
+def critical_t(df: np.ndarray) -> np.ndarray:
+    """Student's 97.5% point. Quantiles are slow, so a few are interpolated."""
+    from scipy.special import stdtrit
+
+    nodes = np.unique(np.geomspace(df.min(), df.max(), _QUANTILES))[::-1]
+    return np.exp(np.interp(1 / df, 1 / nodes, np.log(stdtrit(nodes, 0.975))))

@@ -142,7 +142,9 @@ def counts(
         ax.set_yscale("symlog", linthresh=1, linscale=0.4)
         ax.yaxis.set_major_formatter(lambda value, _: canvas.compact(value))
     ax.set_ylim(bottom=-0.2 if ax.get_yscale() == "symlog" else -0.03 * max(values.max(), 1))
-    known = f", q = {format_pvalue(row['qvalue'])}".replace("= <", "<") * pd.notna(row["qvalue"])
+    known = f", q = {format_pvalue(row['qvalue'])}".replace("= <", "<") * bool(
+        pd.notna(row["qvalue"])
+    )
     canvas.title(ax, canvas.label(feature) + known)
     return ax
 
