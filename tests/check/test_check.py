@@ -173,7 +173,7 @@ def test_swapped_labels_are_named_with_what_they_cost():
     report = cf.check(data, "~ condition", metadata=sheet, n_shuffles=3, **QUICK)
     assert report.samples["looks_like"].dropna().to_dict() == {"sample2": "A", "sample4": "B"}
     right = len(cf.differential_test(data, "~ condition").hits)
-    assert len(report.hits.hits) < 5 < 200 < right
+    assert report.tools.loc["robust", "n_hits"] < 5 < 200 < right
     assert report.what_if.loc["with the labels that they look like", "n_hits"] == right
     assert "check the labels" in report.next_steps[0]
 
@@ -196,7 +196,9 @@ def test_a_batch_left_out_is_named_with_a_design_that_runs():
     assert "adding it takes the poorly fit share from" in text(report)
     again = cf.check(data, report.causes["design"].iloc[0], n_shuffles=2, **QUICK)
     assert (again.verdict, len(again.causes)) == ("no_misfit_found", 0)
-    without = cf.check(data, "~ condition", metadata=sheet[["condition"]], n_shuffles=2, **QUICK)
+    without = cf.check(
+        data.to_frame(), "~ condition", metadata=sheet[["condition"]], n_shuffles=2, **QUICK
+    )
     assert "matches no column" in text(without)
 
 
@@ -237,6 +239,7 @@ def test_crohn_is_harmful_and_the_rank_test_holds_its_level(shared):
     data = cf.read_counts(folder / "counts.tsv.gz", metadata=folder / "samples.tsv")
     report = cf.check(data, "~ status", **QUICK | {"n_resamples": 39})
     assert report.verdict == "misfit_harmful"
-    assert report.mock.excess.loc["Prentice rank", "real"] < 0.015
+    mock = cf.mock_comparison(data, "~ status", tests="rank", n_shuffles=20, n_resamples=9, rng=0)
+    assert mock.excess.loc["Prentice rank", "real"] < 0.015
     assert report.numbers["rank_test_usable"]
     assert report.recommended == "robust"

@@ -65,6 +65,7 @@ def test_a_users_test_gets_labelled_frames_without_empty_samples():
         metadata=data.metadata,
         tests={"mine": first_is_significant},
         n_shuffles=2,
+        plain=True,
         **QUICK,
     )
     counts, design, sizes = seen[0]

@@ -61,8 +61,8 @@ def test_mock_groups_differ_in_depth_as_the_real_ones_do():
     found = splits("~ group", sizes=np.repeat([1, 0.2], 10), group=np.repeat(["A", "B"], 10))
     assert found.imbalance == pytest.approx(5)
     mock = found.hypothesis(0)
-    logs, second = np.log(found.study.size_factors * found.shares(mock)), mock.matrix[:, -1] == 1
-    assert logs[second].mean() - logs[~second].mean() == pytest.approx(np.log(0.2))
+    logs = np.log(found.study.size_factors * found.shares(mock))
+    assert np.linalg.lstsq(mock.matrix, logs, rcond=None)[0][-1] == pytest.approx(np.log(0.2))
 
 
 def test_an_interaction_gets_a_balanced_mock_contrast():

@@ -51,7 +51,9 @@ def test_exact_with_blocks_and_three_groups_matches_brute_force():
     for row, (_, y) in enumerate(counts.iterrows()):
         orders = itertools.product(itertools.permutations(y[:4]), itertools.permutations(y[4:]))
         every = pd.DataFrame([first + second for first, second in orders])
-        null = run("~ block + group", 7, every, samples, method="asymptotic").features["statistic"]
+        null = run(
+            "~ block + group", 7, every, samples, subject=False, method="asymptotic"
+        ).features["statistic"]
         assert found["pvalue"].iloc[row] == pytest.approx(np.mean(null >= null.iloc[0] - 1e-9))
 
 

@@ -92,7 +92,7 @@ def test_statuses_and_pvalues():
 
 def test_an_empty_sample_holds_no_zeros():
     counts = np.array([[9, 7, 0, 8, 5], [30, 0, 0, 25, 28]])
-    features = run(counts, "~ 1", samples_in="columns").features
+    features = run(counts, "~ 1", samples_in="columns", size_factors="total").features
     assert list(features["status"]) == ["no_zeros", "ok"]
     assert list(features["n_zeros"]) == [0, 1]
 

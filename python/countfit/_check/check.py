@@ -13,7 +13,7 @@ from countfit._design.design import build_design
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import affordable, residual_df
 from countfit._design.terms import ContrastLike
-from countfit._differential.registry import TESTS, TestsLike, tools_of
+from countfit._differential.registry import DEFAULT, TESTS, TestsLike, tools_of
 from countfit._fit_tests.dispersion.adequacy import DEFAULT_RESAMPLES
 from countfit._fit_tests.dispersion.compare import compare_dispersions
 from countfit._fit_tests.dispersion.results import DispersionComparison
@@ -119,7 +119,9 @@ def check(
     on_samples = SampleAdvice(
         samples,
         found.what_if,
-        len(found.hits.hits) if found.hits else None,
+        0
+        if found.what_if is None or found.tools is None
+        else found.tools.loc[found.recommended or DEFAULT, "n_hits"],
         causes,
         _fractions_with(fitted, causes, smooth) if evidence.widespread else (np.nan, np.nan),
         plan.subject,

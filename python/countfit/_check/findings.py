@@ -149,7 +149,8 @@ class CheckReport(Result):
     """The unused columns of the metadata that go with the residuals, the strongest first: the
     ``share`` of their variance that each explains, its ``pvalue``, and the ``design`` with it."""
     what_if: pd.DataFrame | None = None
-    """For each change to the flagged samples: ``n_hits``, and ``n_kept`` of today's."""
+    """For each change to the flagged samples: ``n_hits``, and ``n_kept`` of today's. They are the
+    recommended test's, or else the robust test's."""
 
     def _views(self) -> Views:
         tables = {} if self.hits is None else self.hits._views().tables

@@ -16,7 +16,7 @@ from countfit._design.design import build_design
 from countfit._design.study import Study
 from countfit._differential.analysis import as_result
 from countfit._differential.custom import Custom
-from countfit._differential.registry import Tool
+from countfit._differential.registry import DEFAULT, Tool
 from countfit._differential.result import DifferentialTest
 
 from .plan import Plan
@@ -52,27 +52,32 @@ def find_hits(
     recommended = recommend(table.loc[able])
     for name in able if comparison else ():
         assert comparison is not None
-        with suppress(*[InputError] * (name != recommended)):
+        with suppress(*[InputError] * (name not in (recommended, DEFAULT))):
             outcomes[name] = tools[name].run(comparison.study, comparison.hypothesis)
     table = table.assign(
         n_hits=pd.Series({name: o.hits.sum() for name, o in outcomes.items()}, dtype="Int64")
     )
-    if comparison is None or recommended is None:
-        return Found(table.assign(n_confirmed=pd.Series(dtype="Int64")), recommended)
-    chosen, hypothesis = outcomes[recommended], comparison.hypothesis
-    confirmed = {name: np.sum(outcome.hits & chosen.hits) for name, outcome in outcomes.items()}
-    rerun = _Rerun(study, plan, tools[recommended], chosen.hits)
-    return Found(
-        table.assign(n_confirmed=pd.Series(confirmed, dtype="Int64")),
-        recommended,
-        as_result(study, comparison, recommended, tools[recommended], chosen),
-        rerun.what_if(samples, hypothesis.variables[0] if len(hypothesis.variables) == 1 else None),
+    confirmed = pd.Series(dtype="Int64")
+    if comparison is None:
+        return Found(table.assign(n_confirmed=confirmed), recommended)
+    hits, variables = None, comparison.hypothesis.variables
+    if recommended:
+        chosen = outcomes[recommended]
+        hits = as_result(study, comparison, recommended, tools[recommended], chosen)
+        confirmed = pd.Series(
+            {name: np.sum(o.hits & chosen.hits) for name, o in outcomes.items()}, dtype="Int64"
+        )
+    # Samples that are wrong can be the very reason that no test holds.
+    rerun = _Rerun(
+        study, plan, tools[recommended or DEFAULT], outcomes[recommended or DEFAULT].hits
     )
+    what_if = rerun.what_if(samples, variables[0] if len(variables) == 1 else None)
+    return Found(table.assign(n_confirmed=confirmed), recommended, hits, what_if)
 
 
 @dataclass(frozen=True)
 class _Rerun:
-    """The recommended test, on studies that differ from the real one in their samples."""
+    """One test, on studies that differ from the real one in their samples."""
 
     study: Study
     plan: Plan

@@ -19,7 +19,7 @@ _MOST_NAMED = 6
 class SampleAdvice:
     samples: pd.DataFrame
     what_if: pd.DataFrame | None
-    n_hits: int | None
+    n_hits: int
     causes: Causes
     fractions: tuple[float, float]
     """The poorly fit share without and with the first of the causes, or NaN."""
@@ -104,7 +104,7 @@ class SampleAdvice:
         if self.what_if is None or self.what_if.empty:
             return ""
         parts = [f"{row.n_hits:,} {change}" for change, row in self.what_if.iterrows()]
-        return f"Instead of {counted(self.n_hits or 0, 'hit')} there would be {joined(parts)}."
+        return f"Instead of {counted(self.n_hits, 'hit')} there would be {joined(parts)}."
 
     def _repeats(self) -> str:
         if self.samples.attrs["all_poisson"]:

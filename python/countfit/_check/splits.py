@@ -92,7 +92,7 @@ def splits_like(study: Study, real: Hypothesis | None, wanted: int) -> Splits:
     ):
         orders = np.empty((draws, n), dtype=np.int32)
         orders[:, np.argsort(strata, kind="stable")] = np.argsort(strata + rng.random((draws, n)))
-        orders = _distinct(orders, columns)
+        orders = _distinct(orders, template.levels)
         moved = columns[orders.T].reshape(n, -1)
         own, free = (
             np.square(less(moved, basis)).sum(axis=0).reshape(len(orders), -1).sum(axis=1)
@@ -182,9 +182,8 @@ def _strata(blocks: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return crossed(blocks, codes.astype(np.int64))
 
 
-def _distinct(orders: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _distinct(orders: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """One order for each way to split the samples, whatever the groups are called."""
-    codes = np.unique(columns, axis=0, return_inverse=True)[1].ravel()
     if codes.max() + 1 == len(codes):  # the values of a number are no mere names
         return orders[np.sort(np.unique(orders, axis=0, return_index=True)[1])]
     first: dict[bytes, int] = {}

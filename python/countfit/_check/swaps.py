@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import itertools
+import math
+from statistics import NormalDist
 
 import numpy as np
 
 from countfit._design.hypothesis import Hypothesis
 from countfit._design.profiles import basis_of, less
 
-# The chance that any sample is doubted, if one hidden normal factor were all that differed.
+# The chance that normal noise alone puts any sample as far from its own group as a doubted one.
 LEVEL = 0.02
+# The features that place a sample must differ twofold between the groups, which is this much in
+# `log_profiles`. Replicates alone fall into two clusters often enough, but not so far apart.
+_LEAST_GAP = math.log(2.75 / 1.75)
+# Labels of which the design's other terms leave less than this share are those terms over again.
+_LEAST_LEFT = 0.4
 # A doubted sample lies at least this far along the way from its own group to the other.
-_LEAST_WAY = 0.65
+_LEAST_WAY = 0.6
 # More labels than this share, or than two, are not slips: the groups are simply not the main
 # divide.
 _MOST_MOVED = 0.2
 _MOST_GROUPS = 12
+# The features that place a sample: enough for their median to be steady.
+_TELLING_SHARE, _FEWEST_TELLING = 0.02, 15
 
 
 def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
@@ -27,7 +36,7 @@ def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
     codes = hypothesis.groups.codes
     # Noisy features count for less, but those that differ much still count for more.
     spread = logs.var(axis=0)
-    logs = logs / np.sqrt(spread + np.median(spread) + 1e-12)
+    scale = np.sqrt(spread + np.median(spread) + 1e-12)
     for pair in itertools.combinations(np.unique(codes), 2):
         rows = np.flatnonzero(np.isin(codes, pair))
         labels = (codes[rows] == pair[1]).astype(float)
@@ -36,10 +45,14 @@ def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
         for basis in [design, basis_of(np.empty((len(rows), 0)))][: min(design.shape[1], 2)]:
             if np.square(less(labels, basis)).sum() < 1e-9:
                 continue
-            better = _relabelled(less(logs[rows], basis), labels, basis)
-            if np.square(less(better, design)).sum() < 0.75 * np.square(less(labels, design)).sum():
-                continue  # it found a covariate
-            evidence = _evidence(less(logs[rows], basis), labels, better, basis)
+            values = less(logs[rows], basis)
+            better = _relabelled(values / scale, labels, basis)
+            if (
+                np.square(less(better, design)).sum()
+                < _LEAST_LEFT * np.square(less(labels, design)).sum()
+            ):
+                continue
+            evidence = _evidence(values, labels, better, basis)
             new = rows[evidence > strength[rows]]
             found[new] = np.take(pair, better[evidence > strength[rows]].astype(int))
             strength[rows] = np.maximum(strength[rows], evidence)
@@ -71,11 +84,9 @@ def _evidence(
 ) -> np.ndarray:
     """How many standard deviations each relabelled sample is from its old group, or 0 if too few.
 
-    Every sample is placed on the line between the two groups as the other samples give them, so
-    that it cannot pull the line towards itself.
+    Each sample is placed between the two groups by the features that best tell them apart among the
+    other samples, so that it has no say in its own place.
     """
-    from scipy.special import stdtrit
-
     x, df = less(better, basis), len(labels) - basis.shape[1] - 1
     if df < 2 or not (moved := better != labels).any():
         return np.zeros(len(labels))
@@ -83,14 +94,19 @@ def _evidence(
     difference = x @ values / length
     residuals = values - np.outer(x, difference)
     freedom = np.maximum(1 - np.square(basis).sum(axis=1) - x * x / length, 1e-9)
-    squares = np.square(residuals).sum(axis=1)
-    gap = difference @ difference - squares.sum() / (df * length)
-    if gap <= 0:
-        return np.zeros(len(labels))
+    # Samples × features: the fit without each sample, and what it leaves of that sample.
+    left = residuals / freedom[:, None]
+    gaps = difference - left * (x / length)[:, None]
+    squares = np.maximum(np.square(residuals).sum(axis=0) - left * residuals, 0)
+    clarity = np.square(gaps) / (squares + np.median(squares, axis=1, keepdims=True) + 1e-12)
+    count = min(max(round(_TELLING_SHARE * values.shape[1]), _FEWEST_TELLING), values.shape[1])
+    telling = np.argpartition(-clarity, count - 1, axis=1)[:, :count]
+    left, gaps = (np.take_along_axis(part, telling, axis=1) for part in (left, gaps))
     # In units of the gap, from the middle of the sample's new group.
-    places = (residuals @ difference - squares * x / (length * freedom)) / (freedom * gap)
+    places = np.median(left / np.where(gaps == 0, np.inf, gaps), axis=1)
     deviation = np.sqrt(np.sum(np.square(places) * freedom**2) / df / freedom) + 1e-12
     way = 1 + places * (2 * better - 1)
     evidence = way / deviation
-    critical = -stdtrit(df, LEVEL / len(labels))
-    return np.where(moved & (way > _LEAST_WAY) & (evidence > critical), evidence, 0)
+    critical = -NormalDist().inv_cdf(LEVEL / len(labels))
+    clear = (np.median(np.abs(gaps), axis=1) >= _LEAST_GAP) & (evidence > critical)
+    return np.where(moved & clear & (way > _LEAST_WAY), evidence, 0)

@@ -12,7 +12,7 @@ from .trials import BAR, Share, Trial, Trials
 # Another test is clearly stronger than the default if it finds this many times as much, and at
 # least this share of the effects more.
 _STRONGER_RATIO, _STRONGER_BY = 1.5, 0.1
-# A test is of no use if it finds less than this share of what another that holds does.
+# A test is of no use if it finds less than this share of what another does.
 _WEAK_RATIO, _WORTH_FINDING = 0.1, 0.05
 _FEW_DF = 8
 
@@ -20,10 +20,10 @@ _FEW_DF = 8
 def judged(trials: Trials, *, misfit: bool) -> pd.DataFrame:
     """`CheckReport.tools`, without the columns on the real comparison."""
     measured = [trial for trial in trials.by_test.values() if not trial.refusal]
-    best = max((t.real.power.value for t in measured if t.real.false_share.value <= BAR), default=0)
+    best = max((trial.real.power.value for trial in measured), default=0)
     rows = {}
     for name, trial in trials.by_test.items():
-        reason = trial.refusal or _why_not(trial, trials, best, misfit)
+        reason = trial.refusal or _why_not(trial, trials, best * (name != DEFAULT), misfit)
         rows[name] = {"usable": not reason, "reason": reason, "borderline": False}
         if not trial.refusal:
             for prefix, record in (("", trial.real), ("control_", trial.control)):

@@ -66,7 +66,8 @@ def on_expressed(
 ) -> Outcome:
     """Filters, normalises and runs `test`. Where nothing is left to test with, no feature is."""
     counts, chosen = study.table.counts, study.size_factors_chosen
-    depths = study.size_factors if chosen else estimate(counts, "total")
+    # Among the features of a mock comparison, a sample can be without reads.
+    depths = study.size_factors if chosen else np.maximum(estimate(counts, "total"), 1)
     kept = passes_filter(counts, study.totals, depths, hypothesis.matrix)
     columns, details = Answer({"pvalue": np.full(np.count_nonzero(kept), np.nan)}, {})
     # A lone feature would be its own library size.
