@@ -89,8 +89,8 @@ def _with_lengths(genes: Raw, lengths: np.ndarray | None, notices: list[str]) ->
 
 def _gene_lengths(lengths: Lengths, adding: "csr_array") -> np.ndarray:
     """The transcripts' lengths, weighted by their abundances. NaN where a gene has no abundance."""
-    # RSEM writes 0 for a transcript that is shorter than the fragments.
     abundance = adding @ lengths.abundance
+    # RSEM writes 0 for a transcript that is shorter than the fragments.
     weighted = adding @ (lengths.abundance * np.maximum(lengths.effective, 1))
     return weighted / np.where(abundance > 0, abundance, np.nan)
 

@@ -42,7 +42,9 @@ def read(source: Source, sheet: Sheet | None, options: ReadingOptions) -> Raw:
         raw.notices += _what_came_along(raw)
     else:
         options.refuse_layer()
-        raw = _plain(x, sheet, options, objects)
+        raw = _plain(x, sheet, options)
+    if sheet is None and raw.samples.columns.empty and not ids.is_default(raw.samples.index):
+        raw = _with_sample_data(raw, objects)
     if objects:
         raw.notices.insert(
             0, f"Read the object {name!r}; {ids.option('r_object', 'NAME')} chooses another."
@@ -155,9 +157,7 @@ def _no_table(objects: dict[str, RValue], chosen: list[str]) -> InputError:
     )
 
 
-def _plain(
-    x: RValue, sheet: Sheet | None, options: ReadingOptions, others: dict[str, RValue]
-) -> Raw:
+def _plain(x: RValue, sheet: Sheet | None, options: ReadingOptions) -> Raw:
     """A matrix or a data frame, by the rules for those of Python."""
     notices: list[str] = []
     if x.is_vector or tables.is_frame(x):
@@ -165,7 +165,7 @@ def _plain(
     else:
         raw = oriented(bioconductor.from_matrix(x), "columns", sheet, options)
     raw.notices[:0] = notices
-    return raw if sheet is not None else _with_sample_data(raw, others)
+    return raw
 
 
 def _with_sample_data(raw: Raw, others: dict[str, RValue]) -> Raw:
@@ -176,7 +176,7 @@ def _with_sample_data(raw: Raw, others: dict[str, RValue]) -> Raw:
             key = sheet.key(samples)
             if key.labels.is_unique and samples.isin(key.labels).all():
                 found[name] = sheet.indexed(key).loc[samples]
-    if len(found) != 1 or ids.is_default(raw.samples.index) or len(raw.samples.columns):
+    if len(found) != 1:
         return raw
     name, data = found.popitem()
     return replace(raw, samples=data, notices=[*raw.notices, f"The metadata is from {name!r}."])
