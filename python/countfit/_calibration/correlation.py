@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit._data.values import dense
+from countfit._design.columns import independent
 from countfit._design.study import Study
-from countfit._design.subsets import affordable, independent_columns, some_features
+from countfit._design.subsets import affordable, some_features
 from countfit._model.genewise import fit_features
 from countfit._model.residuals import position
 
@@ -54,7 +55,8 @@ class Correlation:
         from scipy.special import ndtri
 
         live = study.size_factors > 0
-        span = np.linalg.qr(independent_columns(study.design.matrix[live]))[0]
+        matrix = study.design.matrix[live]
+        span = np.linalg.qr(matrix[:, independent(matrix)])[0]
         df = len(span) - span.shape[1]
         if df < 2 or len(tested) < 2:
             return None

@@ -41,8 +41,9 @@ def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
         rows = np.flatnonzero(np.isin(codes, pair))
         labels = (codes[rows] == pair[1]).astype(float)
         design = basis_of(hypothesis.null[rows])
-        # A sample in the wrong place has the wrong covariates too, so those are also left aside.
-        for basis in [design, basis_of(np.empty((len(rows), 0)))][: min(design.shape[1], 2)]:
+        # A sample in the wrong place has the wrong covariates too, so those are left aside at
+        # first.
+        for basis in [basis_of(np.empty((len(rows), 0))), design][: min(design.shape[1], 2)]:
             if np.square(less(labels, basis)).sum() < 1e-9:
                 continue
             values = less(logs[rows], basis)
@@ -56,6 +57,8 @@ def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
             new = rows[evidence > strength[rows]]
             found[new] = np.take(pair, better[evidence > strength[rows]].astype(int))
             strength[rows] = np.maximum(strength[rows], evidence)
+            if evidence.any():
+                break
     return found
 
 
@@ -109,4 +112,6 @@ def _evidence(
     evidence = way / deviation
     critical = -NormalDist().inv_cdf(LEVEL / len(labels))
     clear = (np.median(np.abs(gaps), axis=1) >= _LEAST_GAP) & (evidence > critical)
+    # Where a block would have one label throughout, it cannot say which.
+    clear &= np.abs(x) > 1e-9
     return np.where(moved & clear & (way > _LEAST_WAY), evidence, 0)
