@@ -44,7 +44,11 @@ plot_html_show_formats = plot_html_show_source_link = False
 
 html_theme = "sphinx_book_theme"
 html_title = "countfit"
-html_theme_options = {"use_download_button": False, "footer_content_items": []}
+html_theme_options = {
+    "use_download_button": False,
+    "footer_content_items": [],
+    "navbar_persistent": [],
+}
 html_show_copyright = html_copy_source = False
 html_static_path = ["_site/static"]
 html_css_files = ["countfit.css"]

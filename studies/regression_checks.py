@@ -2,7 +2,7 @@
 
     python studies/regression_checks.py [--runs 400] [--resamples 199] [right] [wrong] [few]
 
-It prints the tables of docs/regression.md.
+It prints the figures of docs/regression.md.
 """
 
 from __future__ import annotations
@@ -128,7 +128,7 @@ def main() -> None:
     parts = {
         "right": (measure(case, **options) for case in RIGHT),
         "wrong": (measure(case, **options) for case in WRONG),
-        "few": (few_counts(n, truth, **options) for n in (5, 10) for truth in ("NB2", "NB1")),
+        "few": (few_counts(n, truth, **options) for n in (5, 10, 22) for truth in ("NB2", "NB1")),
     }
     for part in given.parts:
         for number, row in enumerate(parts[part]):

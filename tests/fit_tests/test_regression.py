@@ -172,7 +172,7 @@ def test_infinite_coefficients_are_marked(y, design, expected, model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "n", "method"), [("nbp", 5, "apl"), ("nbp", 30, "ml"), ("nb2", 5, "ml")]
+    ("model", "n", "method"), [("nbp", 21, "apl"), ("nbp", 22, "ml"), ("nb2", 5, "ml")]
 )
 def test_the_default_estimator_is_one_that_holds_its_level(model, n, method):
     result = run("y ~ x", FRAME[:n], model=model)

@@ -126,7 +126,7 @@ def qq_models(
 
     Examples
     --------
-    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=0)
+    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=1)
     >>> models = ["common", "nbq"]
     >>> found = cf.compare_dispersions(data, "~ condition", models=models, n_resamples=39, rng=0)
     >>> axes = cf.plot.qq_models(found)

@@ -44,19 +44,15 @@ def compare_dispersions(
 
     Parameters
     ----------
-    data
-        The counts: a path, a `CountTable`, a DataFrame, an array, a sparse matrix or an AnnData.
-    design
-        A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
+    data, design
+        As in `dispersion_test`.
     models
         Names or objects as for `dispersion_test`, or a dict of them by labels of your own. By
         default, all eight.
-    method
-        ``apl``, Cox and Reid's adjusted likelihood (the default), or ``ml``, the plain one.
-    n_features
-        How many of the features with enough reads to draw at random. None takes all.
+    method, n_features
+        As in `dispersion_test`.
     **options
-        See `Options`. ``n_resamples`` is 199 by default.
+        See `Options`.
 
     Returns
     -------
@@ -72,7 +68,7 @@ def compare_dispersions(
 
     Examples
     --------
-    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=0)
+    >>> data = cf.simulate(200, 12, dispersion=lambda mean: 0.05 + 2 / mean, rng=1)
     >>> models = ["common", "tagwise-trend"]
     >>> found = cf.compare_dispersions(data, "~ condition", models=models, n_resamples=39, rng=0)
     >>> found["adequate"].to_dict()

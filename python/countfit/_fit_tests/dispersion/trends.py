@@ -34,14 +34,10 @@ def mean_dispersion(
 
     Parameters
     ----------
-    data
-        The counts: a path, a `CountTable`, a DataFrame, an array, a sparse matrix or an AnnData.
-    design
-        A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
-    method
-        ``apl``, Cox and Reid's adjusted likelihood (the default), or ``ml``, the plain one.
-    n_features
-        How many of the features with enough reads to draw at random. None takes all.
+    data, design
+        As in `dispersion_test`.
+    method, n_features
+        As in `dispersion_test`.
     **options
         See `Options`.
 

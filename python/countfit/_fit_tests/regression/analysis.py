@@ -37,8 +37,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("countfit")
 
 DEFAULT_RESAMPLES = 999
-# With 3 residual degrees of freedom the 5% tests of NBP by `ml` reject up to 10%; with 8 they hold.
-FEWEST_DF_FOR_NBP = 8
+# The 5% Pearson test of NBP by `ml` rejects up to 12% with 3 residual degrees of freedom, and up
+# to 8% with 8. See studies/regression_checks.py.
+FEWEST_DF_FOR_NBP = 20
 
 
 def regression_test(
@@ -77,7 +78,7 @@ def regression_test(
         The default is ``nb2``, or that of a statsmodels fit.
     method
         ``ml``, or ``apl``, Cox and Reid's less biased estimate of the dispersion. The default is
-        ``ml``, but ``apl`` for NBP with fewer than 8 residual degrees of freedom.
+        ``ml``, but ``apl`` for NBP with fewer than 20 residual degrees of freedom.
     size_factors
         The exposures that multiply the means: numbers, or the name of a column.
     n_resamples
