@@ -64,23 +64,37 @@ LARGE = {
     **{f"{n} v {n}": Cell(20_000, (n, n), 1) for n in (2, 3, 10, 25)},
     **{f"microbiome, {n} v {n}": Cell(20_000, (n, n), 1, MICROBIOME) for n in (10, 50)},
 }
-# Each test, and the scatter of the log dispersions about their trend that its null allows.
-TESTS: dict[str, tuple[Callable[..., cf.TableTest], dict[str, Any], float]] = {
-    "smooth": (cf.smooth_test, {}, 0.5),
-    "zeros": (cf.zero_inflation_test, {}, 0.5),
-    # Fewer resamples than the default change the resolution, not the calibration.
+# For a model that is a polynomial in the log mean, or shrinks towards one, its degree.
+DEGREES = {"common": 0, "nbp": 1, "nbq": 2, "tagwise-common": 0}
+# Each test with its options. Fewer resamples change the resolution, not the calibration.
+TESTS: dict[str, tuple[Callable[..., cf.TableTest], dict[str, Any]]] = {
+    "smooth": (cf.smooth_test, {}),
+    "zeros": (cf.zero_inflation_test, {}),
     **{
-        model: (cf.dispersion_test, {"dispersion": model, "n_resamples": 19}, scatter)
-        for model, scatter in {"genewise": 0.5, "tagwise-trend": 0.5, "trended": 0}.items()
+        model: (cf.dispersion_test, {"dispersion": model, "n_resamples": 19})
+        for model in cf.dispersion.MODELS
     },
 }
 
 
+def table_for(test: str, cell: Cell, seed: int) -> cf.CountTable:
+    """One for which the test's hypothesis holds, with dispersions near the cell's."""
+    model, changes = cf.dispersion.MODELS.get(test), {}
+    if test in DEGREES:
+        means = np.geomspace(*cell.truth["mean"])
+        curve = np.polyfit(np.log(means), np.log(cell.truth["dispersion"](means)), DEGREES[test])
+        changes["dispersion"] = lambda mean: np.exp(np.polyval(curve, np.log(mean)))
+    if DEGREES.get(test):
+        # These curves are in each group's own mean, and `simulate` has one dispersion a feature.
+        changes["effect_sd"] = 0
+    return cell.simulate(seed, 0.5 if model is None or model.per_feature else 0, **changes)
+
+
 def error_rates(test: str, cell: Cell, tables: int) -> dict[str, Any]:
-    function, own, scatter = TESTS[test]
+    function, own = TESTS[test]
     results = [
-        function(cell.simulate(seed, scatter), cell.formula, size_factors=cell.size_factors,
-                 rng=seed, progress=False, **own)
+        function(table_for(test, cell, seed), cell.formula, size_factors=cell.size_factors,
+                 rng=seed, threads=1, progress=False, **own)
         for seed in range(tables)
     ]  # fmt: skip
     row, holds = {"tables": tables}, True
@@ -96,7 +110,7 @@ def error_rates(test: str, cell: Cell, tables: int) -> dict[str, Any]:
         "tables rejected": rejected,
         "intervals without 0": excluded,
         "mean z": f"{np.mean([r.fisher_z for r in results]):.2f}",
-        "mean fraction": f"{np.mean([r.fraction_misfit for r in results]):.3f}",
+        "mean fraction": f"{np.nanmean([r.fraction_misfit for r in results]):.3f}",
         "holds": "yes" if holds else "NO",
     }
 

@@ -11,6 +11,11 @@ import pytest
 from scipy import stats
 
 import countfit as cf
+from countfit._base.runner import Runner
+from countfit._design.study import prepare
+from countfit._fit_tests.dispersion.shared_curve import control_dispersions
+from countfit._fit_tests.dispersion.shared_noise import shared_noise
+from countfit._model.residuals import Resampled
 from countfit.dispersion import MODELS
 
 QUICK = {"rng": 0, "threads": 1, "n_resamples": 19}
@@ -242,3 +247,31 @@ def test_a_faulty_model_is_named_or_counted():
     test = cf.dispersion_test(table, dispersion=failing, calibrate=False, **QUICK)
     assert list(test.features["status"]) == ["failed"] + ["ok"] * 19
     assert test.details["failed_fits"] > 0
+
+
+def test_the_control_of_a_sparse_table_has_as_steep_a_curve():
+    table = cf.simulate(3000, 30, mean=(0.2, 20), dispersion=lambda mean: 12 / mean, rng=0)
+    study = prepare(table, "~ condition", {"size_factors": "size_factor", "rng": 0})
+    study, model = study.select(study.testable), cf.dispersion.Trended()
+    counts, work = study.table.counts, study.runner.work
+    fitted = model.estimate(counts, study.layout, work)
+    x = np.log(study.totals)
+    published, control = (
+        np.polyfit(x, np.log(phi[:, 0]), 1)[0]
+        for phi in (fitted.phi, control_dispersions(study, model, fitted))
+    )
+    assert abs(control + 1) < abs(published + 1) / 2
+
+
+@pytest.mark.parametrize("shared", [0, 0.1])
+def test_noise_that_the_features_share_is_measured(shared):
+    def resample(block, work):
+        rng = np.random.default_rng(block.first)
+        logs = rng.normal(size=(block.count, 300, 1)) + shared * rng.normal(
+            size=(block.count, 1, 1)
+        )
+        return Resampled(np.exp(logs), 0)
+
+    found = shared_noise(resample, np.zeros((300, 1)), 999, Runner(1, progress=False), "")
+    # −log p correlates with a normal score by 0.903.
+    assert found.factor == pytest.approx(1 + 299 * 0.903**2 * shared**2, rel=0.15)

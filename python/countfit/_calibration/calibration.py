@@ -11,6 +11,7 @@ import numpy as np
 from countfit._design.study import Study
 
 from .control import control_tables, copies_needed
+from .correlation import INDEPENDENT, Inflation
 from .strata import stratify
 
 # Below the control's 50th smallest value its distribution is too noisy to follow, and is a line.
@@ -45,22 +46,17 @@ class Calibration:
     """The scores of control features, as a yardstick. Without any, p-values stay raw."""
 
     control: Scores | None = None
-    worth: float = 1
-    """What a control feature tells, relative to one drawn from the truth."""
+    shared_noise: Inflation = INDEPENDENT
+    """What a model that is fitted to a whole table does to a sum over its features."""
 
     @classmethod
-    def of(cls, parts: Iterable[Scores], worth: float = 1) -> Calibration:
+    def of(cls, parts: Iterable[Scores]) -> Calibration:
         found = [part for part in parts if len(part.raw)]
-        return cls(join(found), worth) if found else cls()
+        return cls(join(found)) if found else cls()
 
     @property
     def n_control(self) -> int:
         return 0 if self.control is None else len(self.control.raw)
-
-    @property
-    def n_effective(self) -> float | None:
-        """As many features drawn from the truth as would tell as much."""
-        return self.worth * self.n_control or None
 
     def __call__(self, scores: Scores) -> np.ndarray:
         """The place of each tie-broken p-value among those of control features with like traits."""
@@ -80,14 +76,13 @@ def calibrate(
     score: Callable[[list[Study]], Iterable[Scores]],
     *,
     simulate: Callable[[Study, int], list[Study]] = control_tables,
-    worth: float = 1,
     least_copies: int = 1,
 ) -> Calibration:
     """The one way to a calibration: `simulate` enough control tables, and `score` them."""
     if not (study.calibrate and n_tested):
         return Calibration()
     copies = max(copies_needed(study, n_tested), least_copies)
-    return Calibration.of(score(simulate(study, copies)), worth)
+    return Calibration.of(score(simulate(study, copies)))
 
 
 def place_among(pvalues: np.ndarray, control: np.ndarray) -> np.ndarray:

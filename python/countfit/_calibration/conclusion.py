@@ -65,7 +65,8 @@ def _fraction(
         return benjamini_hochberg(pvalues), Fraction()
     null = null_fraction(pvalues)
     inflation = evidence.fisher.inflation.factor
-    fraction = misfit_fraction(pvalues, null.qvalues, calibration.n_effective, inflation)
+    n_control = calibration.n_control / calibration.shared_noise.factor
+    fraction = misfit_fraction(pvalues, null.qvalues, n_control, inflation)
     if calibration.control is None and len(pvalues) >= FEWEST_FOR_PI0:
         return null.qvalues, fraction.at(1 - null.pi0)
     unseen = fraction.estimate == 0 or (fraction.low == 0 and evidence.fisher_pvalue >= TABLE_LEVEL)

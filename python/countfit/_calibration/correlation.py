@@ -36,6 +36,9 @@ class Inflation(NamedTuple):
     """Half the variance of that estimate: factor² over its degrees of freedom."""
 
 
+INDEPENDENT = Inflation()
+
+
 @dataclass(frozen=True)
 class Correlation:
     """The residuals of a sample of the tested features."""
@@ -82,7 +85,7 @@ class Correlation:
     def inflation(self, terms: np.ndarray, weights: np.ndarray, n_tested: int) -> Inflation:
         """For a sum over `n_tested` features, given its terms and weights for the chosen ones."""
         if np.count_nonzero(weights) < 2:
-            return Inflation()
+            return INDEPENDENT
         own = weights / np.linalg.norm(weights)
         d = self.df
         dimensions = d * (d - 1) * np.array([(d + 4) / 6, (d + 1) * (d + 6) / 24])

@@ -39,7 +39,7 @@ class TableEvidence:
         matching = Matching.of(scores.traits, control.traits, correlation)
         both = join([scores, control])
         fisher = matching.pool(-np.log(calibration(both)), variance=1)
-        fisher = fisher._replace(control_variance=fisher.control_variance / calibration.worth)
+        fisher = fisher.with_noise(calibration.shared_noise)
         # A component has the variance 1 but very long tails: this keeps a wild one from deciding.
         components = () if both.signed is None else np.arcsinh(both.signed.T)
         signed = (matching.pool(values, both.weights) for values in components)

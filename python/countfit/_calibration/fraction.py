@@ -29,7 +29,7 @@ class Fraction(NamedTuple):
 
 
 def misfit_fraction(
-    pvalues: np.ndarray, qvalues: np.ndarray, n_control: float | None, inflation: float = 1
+    pvalues: np.ndarray, qvalues: np.ndarray, n_control: float, inflation: float = 1
 ) -> Fraction:
     """1 − π₀, and at least the share of features that can be singled out.
 

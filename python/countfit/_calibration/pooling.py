@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .correlation import Correlation, Inflation
+from .correlation import INDEPENDENT, Correlation, Inflation
 from .strata import neighbourhoods
 
 # The table's features in a group. Comparing within groups wastes one feature of each, and half
@@ -31,11 +31,24 @@ class Pooled(NamedTuple):
     own_variance: float
     """What the table's features add to its variance, were they independent."""
     control_variance: float
-    inflation: Inflation = Inflation()
+    inflation: Inflation = INDEPENDENT
 
     @property
     def variance(self) -> float:
         return self.own_variance * self.inflation.factor + self.control_variance
+
+    def with_noise(self, noise: Inflation) -> Pooled:
+        """With a further source of variance, which the table and its control both have."""
+        if not self.own_variance:
+            return self
+        reach = 1 + self.control_variance / self.own_variance
+        factor, uncertainty = self.inflation
+        return self._replace(
+            control_variance=self.control_variance * noise.factor,
+            inflation=Inflation(
+                factor + (noise.factor - 1), uncertainty + reach**2 * noise.uncertainty
+            ),
+        )
 
     @property
     def z(self) -> float:
@@ -96,7 +109,7 @@ class Matching:
         terms, sizes = terms - _mean(groups, terms), np.bincount(groups)[groups]
         spread = _mean(groups, terms**2) * sizes / (sizes - 1) if variance is None else variance
         parts = contrast**2 * spread
-        inflation = Inflation()
+        inflation = INDEPENDENT
         if self.correlation is not None:
             chosen = self.correlation.chosen
             inflation = self.correlation.inflation(terms[chosen], contrast[chosen], own.sum())

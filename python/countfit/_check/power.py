@@ -13,7 +13,7 @@ from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._calibration.calibration import Calibration, Scores, join
 from countfit._calibration.control import copies_needed
-from countfit._calibration.correlation import Correlation, Inflation
+from countfit._calibration.correlation import INDEPENDENT, Correlation, Inflation
 from countfit._calibration.evidence import TableEvidence
 from countfit._calibration.pooling import Pooled, expected_size
 from countfit._calibration.table_test import TABLE_LEVEL
@@ -170,7 +170,7 @@ class _Target:
 
     @classmethod
     def of(cls, test: Smooth, study: Study, tested: np.ndarray, n_tested: int) -> _Target:
-        inflations = [Inflation()] * (1 + len(POOLED))
+        inflations = [INDEPENDENT] * (1 + len(POOLED))
         if not study.calibrate:
             return cls(n_tested, n_tested, 1, inflations)
         if correlation := Correlation.of(study, tested):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -17,6 +17,7 @@ from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare, whole_number
 from countfit._fit_tests.envelope import (
     FEWEST_PILOTS,
+    Resample,
     ResidualTests,
     ordering_groups,
     residual_tests,
@@ -27,15 +28,16 @@ from countfit._model.dispersion.scatter import Scatter
 from countfit.io import TableLike
 
 from .results import DispersionTest
+from .shared_curve import control_dispersions
+from .shared_noise import shared_noise
 
 DEFAULT_RESAMPLES = 199
 # The second smallest and second largest of 79 pilots bound a 95% envelope.
 MOST_PILOTS = 79
 # A control's p-values matter only as a distribution, so it needs fewer resamples.
 CONTROL_RESAMPLES = 99
-# The features of a table share an estimated prior, so its p-values move together: at face value,
-# Fisher's z had a standard deviation of up to 1.1. Counting the control for less brings that to 1.
-PER_FEATURE_WORTH = 0.6
+# Resamples enough to tell how far the p-values move together, to about a quarter.
+MOST_FOR_SHARED_NOISE = 39
 # Up to this many, each control table is split by resamples; more are handed out whole.
 FEW_CONTROL_TABLES = 4
 
@@ -143,7 +145,7 @@ class Subset:
             scores, bands, level = run.scores, tests.bands[:, ok], tests.level
             ordered = run.ordered[ok].astype(bands.dtype)
             details.update(parameters=run.fitted.parameters, failed_fits=tests.failed_fits)
-            calibration = self._calibration(recipe, run.fitted)
+            calibration = self._calibration(recipe, run)
         features = features.assign(**dict(zip(columns, values, strict=True)))
         return DispersionTest(
             test="dispersion",
@@ -155,9 +157,11 @@ class Subset:
             **conclude(study, features, scores, calibration, **details),
         )
 
-    def _calibration(self, recipe: _Recipe, fitted: Estimate) -> Calibration:
+    def _calibration(self, recipe: _Recipe, run: _Run) -> Calibration:
         """Against tables for which the model holds."""
-        study, model, runner = self.study, recipe.model, self.study.runner
+        if not self.study.calibrate:
+            return Calibration()
+        study, model, runner, fitted = self.study, recipe.model, self.study.runner, run.fitted
         resamples = min(recipe.n_resamples, max(CONTROL_RESAMPLES, recipe.n_resamples // 5))
         recipe = _Recipe(model, recipe.groups, resamples, f"{model.name}, control")
         # Size factors are estimated again only from all the features that had a say in them.
@@ -169,9 +173,7 @@ class Subset:
 
         def simulate(part: Study, copies: int) -> list[Study]:
             controls = []
-            shared = (
-                None if model.per_feature else model.control_phi(self.counts, fitted, runner.work)
-            )
+            shared = None if model.per_feature else control_dispersions(part, model, fitted)
             for copy in range(copies):
                 seed = study.seed_for("dispersion control", copy)
                 rng = np.random.default_rng([seed, 1])
@@ -190,8 +192,10 @@ class Subset:
             pieces = ((1, table) for table in tables)
             return runner.map(recipe.run_whole, pieces, total=len(tables), label=recipe.label)
 
-        worth = PER_FEATURE_WORTH if model.per_feature else 1
-        return calibrate(part, len(self.positions), score, simulate=simulate, worth=worth)
+        count = min(resamples, MOST_FOR_SHARED_NOISE)
+        noise = shared_noise(run.resample, run.tests.bands[1], count, runner, recipe.label)
+        calibration = calibrate(part, len(self.positions), score, simulate=simulate)
+        return replace(calibration, shared_noise=noise)
 
     def _labels(self, groups: np.ndarray) -> list[str]:
         """The name of the group of each ordered residual."""
@@ -207,6 +211,7 @@ class Subset:
 class _Run:
     fitted: Estimate
     ordered: np.ndarray
+    resample: Resample
     tests: ResidualTests
     scores: Scores
     """The vertical-distance p-values of the features whose fit converged."""
@@ -224,9 +229,10 @@ class _Recipe:
     def run(self, counts: Counts, layout: Layout, seed: int, runner: Runner) -> _Run:
         fitted = self.model.estimate(counts, layout, runner.work)
         ordered = fitted.ordered_residuals(counts, self.groups)
+        resample = partial(self.model.resample, fitted, self.groups, seed)
         tests = residual_tests(
             ordered,
-            partial(self.model.resample, fitted, self.groups, seed),
+            resample,
             n_resamples=self.n_resamples,
             n_pilots=min(max(self.n_resamples // 2, FEWEST_PILOTS), MOST_PILOTS),
             runner=runner,
@@ -234,7 +240,7 @@ class _Recipe:
         )
         continuous = tests.tie_broken(np.random.default_rng(seed).random(len(ordered)))[0]
         ok = fitted.converged
-        return _Run(fitted, ordered, tests, _scores(tests.pvalues[0, ok], continuous[ok]))
+        return _Run(fitted, ordered, resample, tests, _scores(tests.pvalues[0, ok], continuous[ok]))
 
     def run_whole(self, counts: Counts, layout: Layout, seed: int, work: Work) -> Scores:
         return self.run(counts, layout, seed, Runner(work.threads, progress=False)).scores

@@ -1,0 +1,135 @@
+"""The level and the power of the smooth test's p-value for a whole table.
+
+Usage: python studies/table_pvalue.py [--parts level power] [--cells WORD ...] [--tables 400]
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from calibration import MICROBIOME, RNA, show
+from scipy import special
+
+import countfit as cf
+
+# Samples in each group, and features.
+SHAPES = {2: 2200, 3: 2200, 10: 1050, 50: 510}
+SHARED_VARIANCE, FACTORS = 0.6, 3
+MOST_REJECTED = 0.075
+# Tie-broken p-values are uniform with any number of resamples, and the signed sums need none.
+RESAMPLES = 7
+
+
+def exactly_nb(
+    side: int, truth: dict[str, Any], correlated: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Counts and their size factors. Shared factors act through a copula on the NB's gammas."""
+    m, n = SHAPES[side], 2 * side
+    mean = np.exp(rng.uniform(*np.log(truth["mean"]), (m, 1)))
+    sizes = np.exp(rng.uniform(*np.log(truth.get("size_factors", (0.5, 2))), n))
+    mu = mean * sizes * np.exp(rng.normal(0, 0.5, (m, 1)) * np.repeat([-0.5, 0.5], side))
+    phi = truth["dispersion"](mean) * rng.lognormal(0, 0.5, (m, 1))
+    if not correlated:
+        return rng.negative_binomial(1 / phi, 1 / (1 + phi * mu)), sizes
+    loadings = rng.normal(size=(m, FACTORS))
+    loadings *= np.sqrt(SHARED_VARIANCE) / np.linalg.norm(loadings, axis=1, keepdims=True)
+    own = rng.normal(0, np.sqrt(1 - SHARED_VARIANCE), (m, n))
+    chances = special.ndtr(loadings @ rng.normal(size=(FACTORS, n)) + own)
+    return rng.poisson(mu * phi * special.gammaincinv(1 / phi, chances)), sizes
+
+
+def two_groups(counts: np.ndarray, rng: np.random.Generator, **options: Any) -> cf.TableTest:
+    design = np.eye(2).repeat(counts.shape[1] // 2, axis=0)
+    return cf.smooth_test(counts, design, rng=rng, threads=1, progress=False, **options)
+
+
+def rejected(results: Iterator[cf.TableTest]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "at 5%": result.pvalue <= 0.05,
+            "at 1%": result.pvalue <= 0.01,
+            "intervals without 0": result.fraction_misfit_interval[0] > 0,
+            "Fisher": result.fisher_z,
+            **result.details["pooled_z"],
+        }
+        for result in results
+    )
+
+
+def row_of(found: pd.DataFrame) -> dict[str, Any]:
+    shares, sums = found.select_dtypes(bool), found.select_dtypes(float)
+    return {
+        "tables": len(found),
+        **{name: f"{values.mean():.1%}" for name, values in shares.items()},
+        **{f"z of {name}": f"{z.mean():.2f} ± {z.std():.2f}" for name, z in sums.items()},
+    }
+
+
+def level(side: int, sparse: bool, correlated: bool, known: bool, tables: int) -> dict[str, Any]:
+    def one(table: int) -> cf.TableTest:
+        rng = np.random.default_rng([side, sparse, correlated, known, table])
+        counts, sizes = exactly_nb(side, MICROBIOME if sparse else RNA, correlated, rng)
+        sizes = sizes if known else None
+        return two_groups(counts, rng, n_resamples=RESAMPLES, size_factors=sizes)
+
+    found = rejected(map(one, range(tables)))
+    return row_of(found) | {"holds": "yes" if found["at 5%"].mean() <= MOST_REJECTED else "NO"}
+
+
+def level_cells() -> dict[str, tuple[int, bool, bool, bool]]:
+    """Size factors are estimated, and for sparse, correlated tables also known."""
+    cells = {}
+    for side, sparse, correlated in product(SHAPES, (False, True), (False, True)):
+        kind = "sparse" if sparse else "dense", "correlated" if correlated else "independent"
+        name = f"{side} v {side}, {', '.join(kind)}"
+        cells[name] = side, sparse, correlated, False
+        if sparse and correlated and side >= 10:
+            cells[f"{name}, known size factors"] = side, sparse, correlated, True
+    return cells
+
+
+def power(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Three against three: simulated outliers, and random samples of one real group."""
+    rng = np.random.default_rng(1)
+    for name, truth in {"`cf.simulate`'s defaults": {}, "like RNA-seq": RNA}.items():
+        drawn = (
+            cf.simulate(10_000, 6, departure="outliers", fraction=0.1, rng=rng, **truth).counts
+            for _ in range(max(tables // 10, 2))
+        )
+        found = rejected(two_groups(counts, rng, n_resamples=RESAMPLES) for counts in drawn)
+        yield f"outliers in a tenth of 10,000 genes, {name}", row_of(found)
+    folder = Path(os.environ.get("COUNTFIT_SHARED", "../shared"), "data/zhang_neuroblastoma_5000")
+    counts = pd.read_csv(folder / "counts.tsv.gz", sep="\t", index_col=0)
+    for name, group in pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0).groupby("mycn"):
+        sets = (rng.choice(group.index, 6, replace=False) for _ in range(max(tables // 4, 2)))
+        found = rejected(
+            two_groups(counts[six].to_numpy(), rng, n_resamples=RESAMPLES) for six in sets
+        )
+        yield f"six of zhang's samples, `{name}`", row_of(found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--parts", nargs="+", choices=["level", "power"], default=["level", "power"]
+    )
+    parser.add_argument("--cells", nargs="+", default=[""], help="only cells with such a word")
+    parser.add_argument("--tables", type=int, default=400)
+    arguments = parser.parse_args()
+    if "power" in arguments.parts:
+        show("3 v 3", power(arguments.tables))
+    if "level" in arguments.parts:
+        cells = level_cells().items()
+        chosen = [(k, cell) for k, cell in cells if any(word in k for word in arguments.cells)]
+        show("Cell", ((name, level(*cell, arguments.tables)) for name, cell in chosen))
+
+
+if __name__ == "__main__":
+    main()
