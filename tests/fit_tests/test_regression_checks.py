@@ -14,7 +14,7 @@ from scipy import stats
 
 import countfit as cf
 from countfit._fit_tests.regression.checks import joint_pvalues
-from countfit.plot.regression import residuals
+from countfit.plot import residuals
 
 FORMULA = "y ~ x + g"
 

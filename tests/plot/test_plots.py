@@ -22,7 +22,7 @@ def drawn(plot, result, **options):
     return ax, svg.getvalue()
 
 
-@pytest.mark.parametrize("name", cf.plot.__all__)
+@pytest.mark.parametrize("name", sorted(set(cf.plot.__all__) - {"residuals"}))
 def test_every_plot_draws_a_check_and_refuses_other_things(name):
     ax, _ = drawn(getattr(cf.plot, name), result_of("check"))
     assert ax.has_data()

@@ -9,6 +9,7 @@ from .datasets import dispersions, fractions
 from .evidence import directions, mock, power, profile, tools
 from .hits import counts, ma, volcano
 from .one_feature import probability, rootogram
+from .regression import residuals
 from .trends import mean_dispersion
 from .uniformity import histogram, qq, qq_models
 
@@ -28,6 +29,7 @@ __all__ = [
     "profile",
     "qq",
     "qq_models",
+    "residuals",
     "rootogram",
     "samples",
     "tools",

@@ -44,6 +44,14 @@ def residuals(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> height = rng.uniform(-2, 2, 200)
+    >>> plots = {"height": height, "nests": rng.poisson(np.exp(2 - height**2 / 4))}
+    >>> ax = cf.plot.residuals(cf.regression_test("nests ~ height", metadata=plots, rng=0))
     """
     result = canvas.part(result, RegressionTest, needs="the result of regression_test")
     if result.checks is None or result.predictors is None:

@@ -76,7 +76,7 @@ class RegressionTest(Result):
             tables=tables,
             headline={"verdict": self.verdict, "pvalue": self.pvalue},
             bulky=("envelope", "observations", "predictors"),
-            plots=("probability", "rootogram"),
+            plots=("residuals",) * (self.checks is not None) + ("probability", "rootogram"),
         )
 
     def summary(self) -> str:
