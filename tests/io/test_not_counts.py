@@ -257,3 +257,12 @@ def test_samples_in_rows_are_doubted_where_most_features_are_rare(sparse):
     with pytest.raises(cf.InputError, match="The samples may be in rows"):
         cf.read_counts(frame)
     assert cf.read_counts(frame.T).shape == (3000, 20)
+
+
+def test_cpm_of_the_well_expressed_genes_are_not_rounded():
+    rng = np.random.default_rng(0)
+    means = np.outer(rng.lognormal(3, 1.5, 8000), rng.uniform(1, 2, 6))
+    counts = rng.negative_binomial(5, 5 / (5 + means))
+    cpm = 1e6 * counts / counts.sum(axis=0)
+    with pytest.raises(cf.InputError, match="normalised counts"):
+        cf.read_counts(cpm[cpm.min(axis=1) > 10].round(3), round_counts=True)

@@ -57,7 +57,7 @@ def kind_of_fractions(
         kind = "proportions" if values.max() <= 1 else "logarithms"
         return f"{kind}, as most are fractional and the largest is {values.max():.3g}"
     if _are_scaled(matrix):
-        return "normalised counts, as each sample's values are multiples of its smallest"
+        return "normalised counts, as each sample's values are multiples of a factor of its own"
     # Estimated counts are whole wherever the reads map to one feature only, unless rescaled.
     if n_fractional > 0.85 * nonzero and (
         _lack_single_reads(matrix, values) or _are_too_steady(matrix)
@@ -113,13 +113,14 @@ def _are_scaled(matrix: Matrix) -> bool:
     for sample in _first_samples(matrix):
         # Only the smallest values: the error in a printed unit grows with the multiple.
         if len(steps := np.unique(sample[sample > 0])[:8]) >= 5:
-            multiples = steps / steps[0]
             n_judged += 1
-            if (
-                np.abs(multiples - np.rint(multiples)).max() < 0.05
-                and np.diff(multiples).min() > 0.9
-            ):
-                units.add(steps[0])
+            gaps = np.diff(steps)
+            # Where a filter took the low counts, the gaps between the others still show the unit.
+            for found in (steps, gaps):
+                multiples = found / (unit := found.min())
+                if np.abs(multiples - np.rint(multiples)).max() < 0.05 and gaps.min() > 0.9 * unit:
+                    units.add(round(np.log(unit), 6))
+                    break
     return len(units) > max(n_judged / 2, 2)
 
 
