@@ -55,7 +55,6 @@ def rejected(results: Iterator[cf.TableTest]) -> pd.DataFrame:
         {
             "at 5%": result.pvalue <= 0.05,
             "at 1%": result.pvalue <= 0.01,
-            "intervals without 0": result.fraction_misfit_interval[0] > 0,
             "Fisher": result.fisher_z,
             **result.details["pooled_z"],
         }

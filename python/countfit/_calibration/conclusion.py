@@ -15,7 +15,7 @@ from .aggregate import FEWEST_FOR_PI0, benjamini_hochberg, null_fraction
 from .calibration import Calibration, Scores
 from .correlation import Correlation
 from .evidence import TableEvidence
-from .fraction import Fraction, misfit_fraction
+from .fraction import CONFIDENCE, Fraction, misfit_fraction
 from .table_test import TABLE_LEVEL
 
 # With one residual degree of freedom the p-values pile up in the middle, in a way that a control
@@ -69,6 +69,9 @@ def _fraction(
     fraction = misfit_fraction(pvalues, null.qvalues, n_control, inflation)
     if calibration.control is None and len(pvalues) >= FEWEST_FOR_PI0:
         return null.qvalues, fraction.at(1 - null.pi0)
+    if calibration.control is not None and evidence.pvalue >= 1 - CONFIDENCE:
+        # The table's test compares like with like, and so is the better judge of no misfit at all.
+        fraction = fraction._replace(low=0.0)
     unseen = fraction.estimate == 0 or (fraction.low == 0 and evidence.fisher_pvalue >= TABLE_LEVEL)
     # The table misses, but in a way that single features do not show.
     return null.qvalues, Fraction() if unseen and evidence.pvalue < TABLE_LEVEL else fraction

@@ -13,7 +13,7 @@ from .aggregate import FEWEST_FOR_PI0
 # the p-values would leave the estimate to chance wherever their histogram slopes throughout.
 CUTOFF = 0.5
 SINGLED_OUT_Q = 0.05
-_Z_95 = 1.959964
+CONFIDENCE, _Z_95 = 0.95, 1.959964
 
 
 class Fraction(NamedTuple):

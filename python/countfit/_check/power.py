@@ -37,12 +37,13 @@ LEVEL = 0.05
 # The table's power is that of finding a departure in this share of its features.
 AFFECTED = 0.2
 # A large table turns a faint signal in each feature into high power, so the simulated features
-# are doubled until the table's power has this standard error, or they hold this many counts.
+# are doubled until the table's power has this standard error, or they and their controls
+# hold this many counts.
 SETTLED, _MOST_COUNTS = 0.03, 200_000
 # The second will do where only the components matter.
 _BUDGET, _ONE = Budget(199, 8), Budget(1)
 _LARGEST_MEAN = MAX_COUNT / 1e4
-_MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 1000, 100, 20_000
+_MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 500, 100, 10_000
 
 
 def power_analysis(
@@ -94,7 +95,7 @@ def estimate_power(
 ) -> pd.DataFrame:
     """`power_analysis` for features like those at `tested`, in a table that has `n_tested`."""
     test, rng = Smooth(4, max_dispersion), np.random.default_rng(study.seed_for("power"))
-    pools: dict[str, tuple[list[Scores], ...]] = {name: ([], []) for name in ("null", *DEPARTURES)}
+    pools: dict[str, list[list[Scores]]] = {name: [] for name in DEPARTURES}
     target = _Target.of(test, study, tested, n_tested)
     rows: dict[str, dict[str, object]] = {
         name: {"description": words} for name, (_, words) in DEPARTURES.items()
@@ -105,18 +106,22 @@ def estimate_power(
     mu = study.layout.means(fit_features(counts, study.layout, study.runner.work).rates)
     # Estimates would scatter more than the true dispersions do, and so understate the power.
     scatter = Scatter.fit(counts, study.layout, study.runner.work)
-    while unsettled:
+
+    def simulated(name: str | None, count: int) -> list[Scores]:
+        """The scores of `count` features with a departure or none, and those of their control."""
         phi = np.concatenate([scatter.draw(rng) for _ in range(-(-count // len(mu)))])[:count]
-        names, found = ["null", *unsettled], {}
-        tables = _simulated(study, np.resize(mu, (count, mu.shape[1])), phi, names, rng)
-        for name, table in zip(names, tables, strict=True):
-            pair = [table, _control(table, rng)] if study.calibrate else [table]
-            results = test.run(pair, _ONE if name == "null" else _BUDGET, "power")
-            for pool, result in zip(pools[name], results, strict=False):
-                pool.append(scores_of(result))
-            found[name] = join(pools[name][0]), Calibration.of(pools[name][1])
-        null = TableEvidence.of(*found.pop("null"))
-        for name, (scores, calibration) in found.items():
+        model = np.resize(mu, (count, mu.shape[1])), phi
+        if name:
+            model = depart(*model, name, DEPARTURES[name][0], rng)
+        table = _drawn(study, *model, rng)
+        tables = [table, _control(table, rng)] if study.calibrate else [table]
+        return [scores_of(found) for found in test.run(tables, _BUDGET if name else _ONE, "power")]
+
+    null = TableEvidence.of(*_joined([simulated(None, 2 * count)]))
+    while unsettled:
+        for name in list(unsettled):
+            pools[name].append(simulated(name, count))
+            scores, calibration = _joined(pools[name])
             low, power, high = target.power(null, TableEvidence.of(scores, calibration))
             rows[name] |= {
                 "power": np.mean(calibration(scores) <= LEVEL) if len(scores.raw) else 0.0,
@@ -125,20 +130,15 @@ def estimate_power(
             if high - low <= 4 * SETTLED:
                 unsettled.remove(name)
         count = done = done + count
-        if 2 * done * len(study.size_factors) > _MOST_COUNTS:
+        if 4 * done * len(study.size_factors) > _MOST_COUNTS:
             break
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("departure")
 
 
-def _simulated(
-    study: Study, mu: np.ndarray, phi: np.ndarray, departures: list[str], rng: np.random.Generator
-) -> list[Study]:
-    """For each departure, a table with these means and dispersions."""
-    models = (
-        (mu, phi) if name == "null" else depart(mu, phi, name, DEPARTURES[name][0], rng)
-        for name in departures
-    )
-    return [_drawn(study, *model, rng) for model in models]
+def _joined(rounds: list[list[Scores]]) -> tuple[Scores, Calibration]:
+    """Each round has the scores of a table, and then those of its control if there is one."""
+    controls = (control for scores in rounds for control in scores[1:])
+    return join([scores[0] for scores in rounds]), Calibration.of(controls)
 
 
 def _control(study: Study, rng: np.random.Generator) -> Study:

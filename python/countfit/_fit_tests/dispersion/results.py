@@ -137,16 +137,18 @@ class DispersionComparison(Result):
         rows = pd.DataFrame(
             {
                 "p-value": self.table["pvalue"].map(format_pvalue),
-                "poorly fit": self.table["fraction_misfit"].map("{:.1%}".format),
+                "poorly fit": self.table["fraction_misfit"].map("{:.1%}".format, "ignore"),
                 "95% interval": [
                     f"{row.fraction_low:.1%} to {row.fraction_high:.1%}"
+                    if row.fraction_low >= 0
+                    else ""
                     for row in self.table.itertuples()
                 ],
                 "adequate": self.table["adequate"].map({True: "yes", False: "no"}),
             }
         )
         heading = f"Dispersion models on {self.table['n_tested'].max():,} features"
-        body = textwrap.indent(rows.to_string(index_names=False), "  ")
+        body = textwrap.indent(rows.to_string(index_names=False, na_rep="unknown"), "  ")
         return "\n".join([heading, body, self.answers_text()])
 
     def answers_text(self) -> str:
