@@ -10,6 +10,7 @@ import os
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
 
 import analyses
+import differential
 import dispersion
 import reading
 import regression
@@ -24,6 +25,7 @@ PARTS = {
     "fit": smooth.fitting,
     "adaptive": smooth.adaptive,
     "parallel": smooth.parallel,
+    "differential": differential.run,
     "dispersion": dispersion.run,
     "regression": regression.run,
     "zeros": zero_inflation.run,

@@ -13,6 +13,12 @@ import countfit as cf
 # The paper leaves this table out, because none of its features was well fit.
 LEFT_OUT = "hmp_oral"
 LEVEL = 0.1
+TESTS = {
+    "NB Wald": "wald",
+    "edgeR-style": "edger_lrt",
+    "DESeq2-style": "deseq2",
+    "Prentice rank": "rank",
+}
 COLOURS = {"well fit": "#56B4E9", "poorly fit": "#E69F00"}
 
 # P-values (features × shuffles) by test and group.
@@ -52,7 +58,7 @@ def _sorted_pvalues(run: Run, name: str, recipe: str) -> Parts:
 def _compare(run: Run, name: str, recipe: str) -> dict[str, pd.DataFrame]:
     """Each test's p-values, features × shuffles."""
     own = public(run, name, recipe)
-    options = own.options | NO_SMOOTH_TEST | {"n_features": None}
+    options = own.options | NO_SMOOTH_TEST | {"n_features": None, "plain": True, "tests": TESTS}
     return cf.mock_comparison(
         own.part, own.design, n_shuffles=run.sizes.shuffles, keep_pvalues=True, **options
     ).pvalues

@@ -1,7 +1,7 @@
 """Mi, Di and Schafer (2015): one regression at a time.
 
-`regression_test` has no control table and no offsets to estimate, so its default is the published
-recipe.
+`regression_test` has no control table and no offsets to estimate, so with `method="ml"` it is the
+published recipe.
 """
 
 import itertools
@@ -26,6 +26,7 @@ def earthquakes(run: Run) -> None:
             "Frequency ~ Magnitude",
             metadata=run.data / "earthquake.tsv",
             model=model,
+            method="ml",
             rng=run.generator("earthquakes"),
             threads=run.threads,
             progress=False,
@@ -70,6 +71,7 @@ def _rejections(run: Run, model: str, truth: str, n: int) -> dict[str, object]:
         responses[generator.random(mu.shape).argsort(axis=1) < n // 5] *= 2
     # One response is too little work to share between threads.
     options = {"n_resamples": run.sizes.few_resamples, "threads": 1, "progress": False}
+    options["method"] = "ml"
     tests = [
         cf.regression_test(y, design, model=model, rng=generator, **options) for y in responses
     ]

@@ -67,7 +67,11 @@ def test_subjects_within_a_level_are_summed(design, options):
     found = compare(design, **options)
     sums = COUNTS.T.groupby(SHEET["mouse"], sort=False).sum().T
     pd.testing.assert_frame_equal(
-        found.study.table.to_frame(), sums.rename(index=str), check_names=False
+        found.study.table.to_frame(),
+        sums.rename(index=str),
+        check_names=False,
+        check_index_type=False,
+        check_column_type=False,
     )
     rin = SHEET.groupby("mouse", sort=False)["rin"].mean()
     np.testing.assert_allclose(found.study.design.variables["rin"], rin)

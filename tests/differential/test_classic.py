@@ -15,7 +15,7 @@ def test_the_papers_tests_agree_with_mass_and_edger(table, test, column):
     samples = pd.read_csv(ORACLES / f"{table}_samples.tsv", sep="\t")
     features = pd.read_csv(ORACLES / f"{table}_features.tsv", sep="\t")
     options = {"size_factors": samples["size"].to_numpy(), "subject": False, "min_total": 0}
-    counts, known = features.iloc[:, 3:].to_numpy(), features[column].notna().to_numpy()
+    counts, known = features.iloc[:, 2:].to_numpy(), features[column].notna().to_numpy()
     found = cf.differential_test(
         counts, "~ group + C(mock)", metadata=samples, test=test, **options
     )

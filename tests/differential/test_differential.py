@@ -140,3 +140,20 @@ def test_the_counts_of_any_feature_can_be_plotted_with_the_data():
     ax = cf.plot.counts(result, Figure().add_subplot(), feature=weakest, data=data)
     drawn = np.concatenate([line.get_ydata() for line in ax.lines])
     np.testing.assert_allclose(drawn, data.to_frame().loc[weakest])
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_random_labels_by_subject_seldom_give_a_hit(named):
+    """Eight mice with five samples each, which share their mouse's own level of every feature."""
+    mouse = np.repeat(np.arange(8), 5)
+    sheet = pd.DataFrame({"animal": [f"m{i}" for i in mouse], "diet": np.where(mouse % 2, "a", "b")})
+    found = {"animal" if named else None: 0, False: 0}
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        levels = np.exp(rng.uniform(3, 6, (200, 1)) + rng.normal(0, 0.4, (200, 8)))
+        counts = rng.poisson(levels[:, mouse] * rng.gamma(20, 1 / 20, (200, 40)))
+        for subject in found:
+            result = cf.differential_test(counts, "~ diet", metadata=sheet, subject=subject, rng=0)
+            found[subject] += len(result.hits) > 0
+    assert found.pop(False) == 20
+    assert sum(found.values()) <= 2

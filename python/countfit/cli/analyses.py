@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from countfit._fit_tests.regression.result import CHECKS
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -70,7 +71,8 @@ def table_command(
                     raise click.UsageError("Give --subject or --no-subject, not both.")
                 given["subject"] = False
             reading = {name: given.pop(name) for name in _READING if name in given}
-            saving.check_folder(out, writes, filter(None, [*counts, reading["metadata"]]))
+            beside = (reading[name] for name in ("metadata", "tx2gene", "taxonomy"))
+            saving.check_folder(out, writes, filter(None, [*counts, *beside]))
             with executor_at(scheduler) as executor:
                 table = cf.read_counts(*counts, **reading)
                 result = analyse(table, design, **keywords({**given, "executor": executor}))
@@ -198,7 +200,7 @@ def regression(
     TABLE has a row for each observation, with the response and its covariates in columns.
     """
     if out is not None:
-        saving.check_folder(out, [COEFFICIENTS, ENVELOPE], [table])
+        saving.check_folder(out, [CHECKS, COEFFICIENTS, ENVELOPE], [table])
     frame = read_frame(table, sheet=sheet, decimal=decimal)
     has_response = "~" in design and bool(design.partition("~")[0].strip())
     if has_response == (response is not None):

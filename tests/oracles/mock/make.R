@@ -1,5 +1,14 @@
 # The real tools' p-values for a mock factor in simulated tables. Run from this folder: Rscript make.R
-source("../../../studies/real_tools.R")
+suppressMessages(library(edgeR))
+
+edger_lrt <- function(counts, group, mock, sizes) {
+  design <- model.matrix(~ factor(group) + factor(mock))
+  offset <- log(sizes * mean(colSums(counts)) / mean(sizes))
+  trend <- estimateGLMTrendedDisp(counts, design, offset = offset)
+  phi <- estimateGLMTagwiseDisp(counts, design, offset = offset, dispersion = trend, prior.df = 10)
+  glmLRT(glmFit(counts, design, dispersion = phi, offset = offset))$table$PValue
+}
+
 set.seed(1)
 
 make <- function(name, m, n, means, dispersion, outliers) {
@@ -11,7 +20,7 @@ make <- function(name, m, n, means, dispersion, outliers) {
   mu <- mu * ifelse(runif(m * n) < outliers, 15, 1)
   counts <- matrix(rnbinom(m * n, mu = mu, size = 1 / (dispersion(mean) * exp(rnorm(m, 0, 0.5)))), m)
   counts <- counts[rowSums(counts) >= 10, ]
-  pvalues <- with(samples, real_tools(counts, group, mock, size))
+  pvalues <- data.frame(edger = with(samples, edger_lrt(counts, group, mock, size)))
   pvalues$wald <- apply(counts, 1, function(y) {
     control <- glm.control(epsilon = 1e-10, maxit = 100)
     tryCatch(

@@ -44,7 +44,7 @@ def read_matrix_market(source: Source, sheet: Sheet | None, options: ReadingOpti
     features, barcodes = _companion(path, "features", "genes"), _companion(path, "barcodes")
     check_shape((n_rows, n_columns), len(features), len(barcodes), "barcodes")
     annotations = features.iloc[:, :3].set_index(0).rename(columns={1: "name", 2: "feature_type"})
-    raw = Raw(mmread(io.BytesIO(data)), annotations, labelled(barcodes[0]))
+    raw = Raw(mmread(io.BytesIO(data), spmatrix=False), annotations, labelled(barcodes[0]))
     return oriented(of_one_type(raw, options), "columns", sheet, options)
 
 
