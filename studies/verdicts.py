@@ -147,7 +147,7 @@ def swaps(args: argparse.Namespace) -> None:
         named.append(doubted(swapped, DESIGNS["airway"]) == set(pair))
     print(f"airway: {sum(named)} of {len(named)} pairs named")
 
-    yeast, rng = read("yeast_48rep"), np.random.default_rng(1)
+    yeast, rng = read("yeast_48rep"), np.random.default_rng(2)
     wild, good = yeast.metadata["genotype"] == "WT", yeast.metadata["quality"] != "bad"
 
     def some(count: int, *groups: pd.Series) -> cf.CountTable:

@@ -66,14 +66,14 @@ def test_nothing_of_the_users_is_overwritten():
 def test_multiqc_shows_the_verdict_and_the_samples(tmp_path):
     report = result_of("check")
     report.save(tmp_path / "out" / "a")
-    other = dataclasses.replace(report, headline="Another table.", samples=report.samples[:3])
+    other = dataclasses.replace(report, answers={"Fit?": "Another table."}, samples=report.samples[:3])
     (tmp_path / "out" / "b_mqc.json").write_text(json.dumps(custom_content(other)))
     command = [sys.executable, "-m", "multiqc", "out", "--no-version-check", "--no-ai", "--strict"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     page = (tmp_path / "multiqc_report.html").read_text(encoding="utf-8")
     assert report.verdict in page
     assert report.headline in page
-    assert other.headline in page
+    assert "Another table." in page
     assert "$s_$<i>" not in page
     data = json.loads((tmp_path / "multiqc_data" / "multiqc_data.json").read_text(encoding="utf-8"))
     few, rows = sorted(data["report_saved_raw_data"].values(), key=len)

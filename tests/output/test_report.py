@@ -46,9 +46,9 @@ def test_the_report_works_in_a_browser(visit):
     report = result_of("check")
     page = visit(report)
     text = page.inner_text("main")
-    order = [report.headline, "What to do", "The evidence", "fit worst", "Hawinkel S"]
+    order = [report.headline, "What to do", "The tools", "The evidence", "fit worst", "Hawinkel S"]
     assert [text.index(words) for words in order] == sorted(text.index(words) for words in order)
-    assert page.locator("#evidence article img").count() >= 9
+    assert page.locator("article img").count() >= 9
 
     def column(number):
         return page.locator(
@@ -93,11 +93,21 @@ def test_every_verdict_is_shown(verdict):
     assert verdict in dataclasses.replace(result_of("check"), verdict=verdict)._repr_html_()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("check", "fit")])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("check", "fit", "differential")])
 def test_other_results_have_a_page(kind, visit):
     page = visit(result_of(kind))
     assert page.text_content("pre") == result_of(kind).summary()
     assert page.locator("img").count()
+
+
+def test_the_page_of_hits_says_what_was_compared_and_lists_them(visit):
+    found = cf.differential_test(cf.simulate(200, 12, mean=(20, 2000), rng=0), "~ condition")
+    page = visit(found)
+    text = page.inner_text("main")
+    assert text.index(found.comparison) < text.index(found.finding())
+    assert found.hits.index[0] in text
+    assert page.locator("img").count() >= 2
+    assert result_of("differential").comparison in visit(result_of("differential")).inner_text("main")
 
 
 def test_the_report_stays_small_at_60000_features():

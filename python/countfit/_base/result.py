@@ -86,7 +86,7 @@ class Result:
         --------
         >>> result = cf.fit(cf.simulate(50, 8, rng=0), "~ condition")
         >>> sorted(path.name for path in result.save("fitted").iterdir())
-        ['coefficients.tsv', 'feature_results.tsv', 'result.zip', 'summary.json']
+        ['coefficients.tsv', 'feature_results.tsv', 'report.html', 'result.zip', 'summary.json']
         """
         return self._output.save(self, folder)
 

@@ -18,8 +18,9 @@ LEVEL = 0.02
 _LEAST_GAP = math.log(2.75 / 1.75)
 # Labels of which the design's other terms leave less than this share are those terms over again.
 _LEAST_LEFT = 0.4
-# A doubted sample lies at least this far along the way from its own group to the other.
-_LEAST_WAY = 0.6
+# A doubted sample lies at least this far along the way from its own group to the other. The
+# one that seems to have changed places with it needs less.
+_LEAST_WAY, _PARTNER_WAY = 0.6, 0.4
 # More labels than this share, or than two, are not slips: the groups are simply not the main
 # divide.
 _MOST_MOVED = 0.2
@@ -47,7 +48,9 @@ def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
             if np.square(less(labels, basis)).sum() < 1e-9:
                 continue
             values = less(logs[rows], basis)
-            better = _relabelled(values / scale, labels, basis)
+            # At one length, a bad library has no more say than any other sample.
+            lengths = np.linalg.norm(values / scale, axis=1, keepdims=True) + 1e-12
+            better = _relabelled(less(values / scale / lengths, basis), labels, basis)
             if (
                 np.square(less(better, design)).sum()
                 < _LEAST_LEFT * np.square(less(labels, design)).sum()
@@ -112,6 +115,8 @@ def _evidence(
     evidence = way / deviation
     critical = -NormalDist().inv_cdf(LEVEL / len(labels))
     clear = (np.median(np.abs(gaps), axis=1) >= _LEAST_GAP) & (evidence > critical)
+    named = moved & clear & (way > _LEAST_WAY)
+    if named.any() and sorted(better[moved]) == [0, 1]:
+        named = moved & (way > _PARTNER_WAY)
     # Where a block would have one label throughout, it cannot say which.
-    clear &= np.abs(x) > 1e-9
-    return np.where(moved & clear & (way > _LEAST_WAY), evidence, 0)
+    return np.where(named & (np.abs(x) > 1e-9), evidence, 0)

@@ -167,6 +167,12 @@ def _given(table: CountTable, given: Any) -> np.ndarray:
         given = pd.Series(given)
     if isinstance(given, pd.Series) and not ids.is_default(given.index):
         given = given.iloc[ids.positions(table.sample_ids, given.index, "the size factors")]
+    if np.shape(given) == table.shape:
+        raise InputError(
+            "The size factors differ between features, as length offsets do, and the analyses take "
+            "one for each sample. Do without them by size_factors='auto' (--size-factors auto), or "
+            "import the counts with tximport's countsFromAbundance='lengthScaledTPM'."
+        )
     if np.shape(given) != table.shape[1:]:
         raise InputError(
             f"Size factors must be one number for each of the {table.shape[1]:,} samples, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 import os
 import re
 from collections.abc import Callable
@@ -33,7 +34,11 @@ VERDICTS = {
 
 
 def _plots(result: Result) -> list[str]:
-    return [image(getattr(plot, name), result) for name in result._views().plots]
+    images = []
+    for name in result._views().plots:
+        with suppress(InputError):  # there is nothing to draw
+            images.append(image(getattr(plot, name), result))
+    return images
 
 
 # What each template shows beyond the result itself.
