@@ -146,7 +146,9 @@ def test_the_counts_of_any_feature_can_be_plotted_with_the_data():
 def test_random_labels_by_subject_seldom_give_a_hit(named):
     """Eight mice with five samples each, which share their mouse's own level of every feature."""
     mouse = np.repeat(np.arange(8), 5)
-    sheet = pd.DataFrame({"animal": [f"m{i}" for i in mouse], "diet": np.where(mouse % 2, "a", "b")})
+    sheet = pd.DataFrame(
+        {"animal": [f"m{i}" for i in mouse], "diet": np.where(mouse % 2, "a", "b")}
+    )
     found = {"animal" if named else None: 0, False: 0}
     for seed in range(20):
         rng = np.random.default_rng(seed)

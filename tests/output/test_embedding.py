@@ -66,7 +66,9 @@ def test_nothing_of_the_users_is_overwritten():
 def test_multiqc_shows_the_verdict_and_the_samples(tmp_path):
     report = result_of("check")
     report.save(tmp_path / "out" / "a")
-    other = dataclasses.replace(report, answers={"Fit?": "Another table."}, samples=report.samples[:3])
+    other = dataclasses.replace(
+        report, answers={"Fit?": "Another table."}, samples=report.samples[:3]
+    )
     (tmp_path / "out" / "b_mqc.json").write_text(json.dumps(custom_content(other)))
     command = [sys.executable, "-m", "multiqc", "out", "--no-version-check", "--no-ai", "--strict"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)

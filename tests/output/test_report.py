@@ -93,7 +93,9 @@ def test_every_verdict_is_shown(verdict):
     assert verdict in dataclasses.replace(result_of("check"), verdict=verdict)._repr_html_()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("check", "fit", "differential")])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind not in ("check", "fit", "differential")]
+)
 def test_other_results_have_a_page(kind, visit):
     page = visit(result_of(kind))
     assert page.text_content("pre") == result_of(kind).summary()
@@ -107,7 +109,9 @@ def test_the_page_of_hits_says_what_was_compared_and_lists_them(visit):
     assert text.index(found.comparison) < text.index(found.finding())
     assert found.hits.index[0] in text
     assert page.locator("img").count() >= 2
-    assert result_of("differential").comparison in visit(result_of("differential")).inner_text("main")
+    assert result_of("differential").comparison in visit(result_of("differential")).inner_text(
+        "main"
+    )
 
 
 def test_the_report_stays_small_at_60000_features():

@@ -13,7 +13,7 @@ from countfit._differential.result import DifferentialTest
 from .sample_advice import SampleAdvice
 from .splits import Splits
 from .trials import BAR, Trials
-from .verdict import Evidence, in_words
+from .verdict import LEAST_DF, Evidence, in_words
 from .wording import counted, joined, percent, sentences
 
 QUESTIONS = (
@@ -40,7 +40,7 @@ class Advice:
     hits: DifferentialTest | None
 
     def answers(self) -> dict[str, str]:
-        fit = sentences(self.headline(), self._misfit() * self.evidence.misfit)
+        fit = sentences(self.headline(), self._misfit() if self.evidence.misfit else self._power())
         return dict(
             zip(QUESTIONS, (self.samples.answer(), fit, self._trust(), self._hits()), strict=True)
         )
@@ -64,6 +64,8 @@ class Advice:
             return "The test had the power to find misfit of the negative binomial, and found none."
         if not len(self.study.testable):
             return "No feature has enough reads to be tested."
+        if not evidence.misfit and evidence.residual_df < LEAST_DF:
+            return "No misfit was found, but the design leaves too few replicates to rule it out."
         if not evidence.misfit:
             return (
                 "No misfit was found, but with these replicates and reads the test has too "

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from countfit._calibration.aggregate import null_fraction
+from countfit._calibration.fraction import CUTOFF
 from countfit._calibration.table_test import TableTest
 from countfit._data.values import dense
 from countfit._design.study import Study
@@ -105,10 +105,10 @@ def worst_features(study: Study, features: pd.DataFrame) -> WorstFeatures:
 
 
 def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> tuple[float, float]:
-    """The poorly fit fraction of the same features in `study`, and in a `changed` one.
+    """The poorly fit fraction in `study`, and in a `changed` one.
 
-    Both take one cut-off for π₀: a change of cut-off can move the estimate by more than the change
-    of samples or design does. `smooth` is the test of `study`, if it has been run.
+    The change is measured on some of the features. `smooth` is the test of `study`, if it has been
+    run.
     """
     chosen = some_features(
         study, "sample features", affordable(study, _COUNTS_TO_COMPARE, 300, 2000)
@@ -122,13 +122,13 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
     before = smooth or tested(study)
     if math.isnan(before.fraction_misfit):
         return math.nan, math.nan
-    cutoff = null_fraction(before.features["pvalue"]).cutoff or 0.5
 
     def fraction(test: TableTest) -> float:
         pvalues = test.features["pvalue"][study.table.feature_ids[chosen]].dropna()
-        return float(np.clip(1 - (pvalues >= cutoff).mean() / max(1 - cutoff, 1e-9), 0, 1))
+        return float(np.clip(1 - (pvalues >= CUTOFF).mean() / (1 - CUTOFF), 0, 1))
 
-    return fraction(before), fraction(tested(changed))
+    change = fraction(tested(changed)) - fraction(before)
+    return before.fraction_misfit, float(np.clip(before.fraction_misfit + change, 0, 1))
 
 
 def _fitted(study: Study, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -29,19 +29,9 @@ class SampleAdvice:
     n_units: int
 
     def answer(self) -> str:
-        found = sentences(
-            self._swaps(),
-            self._extremes(),
-            self._what_if(),
-            self._repeats(),
-            self._subjects(),
-            self._design(),
-        )
-        return (
-            found
-            or "As far as the counts show: no sample stands out, repeats another or looks like "
-            "another group."
-        )
+        doubts = sentences(self._swaps(), self._extremes(), self._what_if(), self._repeats())
+        none = "No sample stands out, repeats another or looks like another group."
+        return sentences(doubts or none, self._subjects(), self._design())
 
     def steps(self) -> list[str]:
         steps, samples = [], self.samples
@@ -53,8 +43,8 @@ class SampleAdvice:
         if samples["looks_like"].notna().any():
             steps.append(
                 "Before you use any hit, check the labels of the samples that look like "
-                "another group "
-                "against your records. Change a label only on evidence from outside this table."
+                "another group against your records. An unrecorded batch can look the same, so "
+                "change a label only on evidence from outside this table."
             )
         elif samples["flagged"].any():
             steps.append(

@@ -94,7 +94,10 @@ def as_result(
     hits, rests_on = np.flatnonzero(outcome.hits), np.full(len(outcome.status), -1)
     if len(hits):
         rests_on[hits] = decisive_samples(
-            study, hypothesis, hits, by_means=tool.assumes_nb or isinstance(tool.run, Custom)
+            study.replace(size_factors=sizes),
+            hypothesis,
+            hits,
+            by_means=tool.assumes_nb or isinstance(tool.run, Custom),
         )
     features = study.feature_frame().assign(
         status=outcome.status,

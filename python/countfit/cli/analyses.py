@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from countfit._fit_tests.regression.result import CHECKS
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -19,6 +18,7 @@ from countfit._differential.registry import TESTS
 from countfit._differential.result import HITS
 from countfit._fit_tests.dispersion.results import MODEL_RESULTS
 from countfit._fit_tests.envelope import ENVELOPE
+from countfit._fit_tests.regression.result import CHECKS
 from countfit._model.fitting import COEFFICIENTS
 from countfit._output import saving
 from countfit.io import read_frame

@@ -140,6 +140,7 @@ def counts(
         canvas.legend(ax, {f"rests on {row['rests_on']}": ring}, loc="best")
     if values.max() > 30 * max(values.min(), 1):
         ax.set_yscale("symlog", linthresh=1, linscale=0.4)
+        ax.set_ylim(top=1.6 * values.max())
         ax.yaxis.set_major_formatter(lambda value, _: canvas.compact(value))
     ax.set_ylim(bottom=-0.2 if ax.get_yscale() == "symlog" else -0.03 * max(values.max(), 1))
     known = f", q = {format_pvalue(row['qvalue'])}".replace("= <", "<") * bool(

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
