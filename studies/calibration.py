@@ -159,13 +159,13 @@ def needles(seed: int) -> dict[str, Any]:
 
 
 def power(samples: int) -> dict[str, Any]:
-    """Where every feature departs: the share with p ≤ 0.05, and the estimated fraction."""
+    """Where every feature departs: the share with p ≤ 0.05."""
     cell, row = Cell(1000, (samples // 2,) * 2, 1), {}
     for departure in ("outliers", "zeros", "two_modes", "poisson_lognormal"):
         table = cell.simulate(0, 0.5, departure=departure)
         result = cf.smooth_test(table, cell.formula, n_resamples=199, rng=0, progress=False)
         caught = (result.features["pvalue"].dropna() <= 0.05).mean()
-        row[departure] = f"{caught:.2f} ({result.fraction_misfit:.2f})"
+        row[departure] = f"{caught:.2f}"
     return row
 
 

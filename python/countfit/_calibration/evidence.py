@@ -12,6 +12,8 @@ from .correlation import Correlation
 from .pooling import Matching, Pooled
 from .table_test import TABLE_LEVEL
 
+# A signed sum is taken to be normal, which that of fewer long-tailed terms is not.
+FEWEST_TO_POOL = 50
 # What a negative and a positive sum of each component say of the counts.
 SKEWNESS = ("too many zeros or low counts", "too long a tail of high counts")
 TAIL_WEIGHT = ("too flat, as with two modes", "too heavy tails on both sides")
@@ -41,7 +43,7 @@ class TableEvidence:
         fisher = matching.pool(-np.log(calibration(both)), variance=1)
         fisher = fisher.with_noise(calibration.shared_noise)
         # A component has the variance 1 but very long tails: this keeps a wild one from deciding.
-        components = () if both.signed is None else np.arcsinh(both.signed.T)
+        components = () if both.signed is None or m < FEWEST_TO_POOL else np.arcsinh(both.signed.T)
         signed = (matching.pool(values, both.weights) for values in components)
         return cls(m, matching.size, fisher, tuple(signed))
 

@@ -14,7 +14,7 @@ from countfit._base.types import DesignLike
 from countfit._calibration.calibration import Calibration, Scores, join
 from countfit._calibration.control import copies_needed
 from countfit._calibration.correlation import INDEPENDENT, Correlation, Inflation
-from countfit._calibration.evidence import TableEvidence
+from countfit._calibration.evidence import FEWEST_TO_POOL, TableEvidence
 from countfit._calibration.pooling import Pooled, expected_size
 from countfit._calibration.table_test import TABLE_LEVEL
 from countfit._data.table import CountTable
@@ -191,11 +191,9 @@ class _Target:
 
         if min(null.size, affected.size) < 2 or len(null.signed) != len(affected.signed):
             return [TABLE_LEVEL] * 3
-        powers = []
+        powers, parts = [], 1 + len(null.signed) * (self.n_tested >= FEWEST_TO_POOL)
         for error in (-2, 0, 2):
-            fisher, *signed = (
-                self._mixed(null, affected, part, error) for part in range(1 + len(null.signed))
-            )
+            fisher, *signed = (self._mixed(null, affected, part, error) for part in range(parts))
             expected = TableEvidence(self.n_tested, self.size, fisher, tuple(signed))
             powers.append(max(float(ndtr(expected.margin)), TABLE_LEVEL))
         return powers

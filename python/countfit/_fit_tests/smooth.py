@@ -77,8 +77,8 @@ def smooth_test(
         Beyond the usual columns, ``features`` has the components ``V2`` (skewness beyond what the
         dispersion explains), ``V3`` (tail weight) and so on, ``pvalue_asymptotic`` (from χ², and
         not to be trusted), and ``n_resamples``. ``details`` has the ``direction`` of the misfit in
-        words or None and, with calibration, ``pooled_z``, ``fisher_pvalue`` and the
-        ``variance_inflation`` that the features' correlation causes.
+        words or None. With calibration and 50 features or more it also has ``pooled_z``,
+        ``fisher_pvalue`` and the ``variance_inflation`` that the features' correlation causes.
 
     References
     ----------
