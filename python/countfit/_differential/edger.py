@@ -27,31 +27,8 @@ _DISPERSION_RANGE = (1e-8, 4)
 def edger(study: Study, hypothesis: Hypothesis) -> Outcome:
     """The quasi-likelihood F test, with deviances adjusted for small counts.
 
-    Parameters
-    ----------
-    study
-        Its size factors replace TMM only if the user chose them.
-    hypothesis
-        The statistic is F. One tested column gives a fold change as well.
-
-    Returns
-    -------
-    Outcome
-        Features that fail edgeR's ``filterByExpr`` have the status ``filtered``.
-
-    Examples
-    --------
-    >>> import countfit as cf
-    >>> from countfit._design.hypothesis import hypothesis_of
-    >>> from countfit._design.study import prepare
-    >>> study = prepare(cf.simulate(n_features=200, rng=1), "~ condition", {})
-    >>> sorted(set(edger(study, hypothesis_of(study)).status))
-    ['filtered', 'ok']
-
-    References
-    ----------
-    Chen et al. (2025), Nucleic Acids Research 53, gkaf018.
-    Lund et al. (2012), Statistical Applications in Genetics and Molecular Biology 11, article 8.
+    See Chen et al. (2025), Nucleic Acids Research 53, gkaf018, and Lund et al. (2012), Statistical
+    Applications in Genetics and Molecular Biology 11, article 8.
     """
     return on_expressed(_test, study, hypothesis)
 

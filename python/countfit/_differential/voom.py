@@ -25,31 +25,8 @@ _LEAST_TREND = 0.01
 def voom(study: Study, hypothesis: Hypothesis) -> Outcome:
     """The moderated t or F test of log counts, weighted by the trend of their variance.
 
-    Parameters
-    ----------
-    study
-        Its size factors replace TMM only if the user chose them.
-    hypothesis
-        One tested column gives t and a fold change, and several give F.
-
-    Returns
-    -------
-    Outcome
-        Features that fail edgeR's ``filterByExpr`` have the status ``filtered``.
-
-    Examples
-    --------
-    >>> import countfit as cf
-    >>> from countfit._design.hypothesis import hypothesis_of
-    >>> from countfit._design.study import prepare
-    >>> study = prepare(cf.simulate(n_features=200, rng=1), "~ condition", {})
-    >>> sorted(set(voom(study, hypothesis_of(study)).status))
-    ['filtered', 'ok']
-
-    References
-    ----------
-    Law et al. (2014), Genome Biology 15, R29.
-    Smyth (2004), Statistical Applications in Genetics and Molecular Biology 3, article 3.
+    See Law et al. (2014), Genome Biology 15, R29, and Smyth (2004), Statistical Applications in
+    Genetics and Molecular Biology 3, article 3.
     """
     return on_expressed(_test, study, hypothesis)
 
