@@ -56,10 +56,10 @@ def test_the_report_works_in_a_browser(visit):
         ).all_text_contents()
 
     assert set(AWKWARD_IDS) <= set(column(1))
-    page.click("th:has-text('Mean')")
+    page.click("#features th:has-text('Mean')")
     means = list(report.features.loc[column(1), "mean"])
     assert means == sorted(means)
-    page.click("th:has-text('Mean')")
+    page.click("#features th:has-text('Mean')")
     assert list(report.features.loc[column(1), "mean"]) == means[::-1]
     for name in ("<b>x</b>", "$a_$", "=1+1"):
         page.fill("#search", name.upper())

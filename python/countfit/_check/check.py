@@ -33,7 +33,7 @@ from .rates import groups_of
 from .sample_advice import SampleAdvice
 from .samples import examine_samples
 from .tools import judged
-from .verdict import Evidence
+from .verdict import MISFIT_FRACTION, Evidence
 
 # What the comparison of dispersion models may take: counts, and resamples times samples.
 _DISPERSION_COUNTS, _DISPERSION_DRAWS = 100_000, 4000
@@ -123,7 +123,7 @@ def check(
         if found.what_if is None or found.tools is None
         else found.tools.loc[found.recommended or DEFAULT, "n_hits"],
         causes,
-        _fractions_with(fitted, causes, smooth) if evidence.widespread else (np.nan, np.nan),
+        _fractions_with(fitted, causes, smooth),
         plan.subject,
         subject_was_found=not study.subject,
         n_units=len(plan.units.size_factors),
@@ -178,6 +178,8 @@ def check(
 def _fractions_with(study: Study, causes: Causes, smooth: TableTest) -> tuple[float, float]:
     """The poorly fit share without the strongest cause in the design, and with it."""
     if causes.columns.empty or not (formula := causes.columns["design"].iloc[0]):
+        return np.nan, np.nan
+    if not smooth.fraction_misfit >= MISFIT_FRACTION:
         return np.nan, np.nan
     wider = study.replace(design=build_design(formula, study.table.metadata))
     return misfit.fractions_under(study, wider, smooth)

@@ -127,7 +127,7 @@ class SampleAdvice:
                 f"The design leaves out {name!r}, which explains {columns['share'].iloc[0]:.0%} "
                 "of what is left"
             )
-            if before >= 0.02 and pd.notna(after):
+            if pd.notna(after):
                 text += f": adding it takes the poorly fit share from {before:.0%} to {after:.0%}"
             text += "." + f" The residuals also go with {ids.listing(columns.index[1:], 3)}." * (
                 len(columns) > 1
