@@ -31,7 +31,7 @@ def _peers(table: cf.CountTable, design: str) -> dict[str, float]:
 
 
 def run() -> pd.DataFrame:
-    """Seconds on one thread: CPU for the Python calls and the real tools, wall for the command."""
+    """CPU seconds on one thread, and how many times as fast each test is as its peer."""
     rows = {}
     for name in public_tables(TABLES):
         (counts, sheet), design = public_files(name), DESIGNS[name]
@@ -40,8 +40,8 @@ def run() -> pd.DataFrame:
         ours = {test: least_time(partial(call, test=test)) for test in TESTS}
         with tempfile.TemporaryDirectory() as out:
             options = ["-m", sheet, "-d", design, "-o", out, "--threads", 1, "--quiet"]
-            seconds = run_process(["-m", "countfit", "differential", counts, *options])[0]
-        rows[name] = {**ours, "command": seconds}
+            command = partial(run_process, ["-m", "countfit", "differential", counts, *options])
+            rows[name] = {**ours, "command": least_time(command, 1)}
         if peers := _peers(table, design):
             faster = min(peers["real_edger"], peers["real_voom"])
             peer = dict.fromkeys(TESTS, faster) | {"deseq2": peers["real_deseq2"]}
