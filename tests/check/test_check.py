@@ -141,7 +141,10 @@ def test_a_users_pipeline_is_judged_beside_the_others():
 )
 def test_the_default_is_recommended_unless_it_fails_or_is_clearly_weaker(robust, edger, expected):
     tools = pd.DataFrame([robust, edger], ["robust", "edger"], ["usable", "power"])
-    assert recommend(tools.assign(borderline=False)) == expected
+    tools = tools.assign(borderline=False, power_low=tools["power"] - 0.05)
+    assert recommend(tools.assign(false_discovery_rate=0.04)) == expected
+    if robust[0]:
+        assert recommend(tools.assign(false_discovery_rate=0.08)) == "robust"
 
 
 def test_a_nuisance_at_the_end_of_the_design_asks_for_the_term():

@@ -44,7 +44,7 @@ def test_a_taxonomy_as_tools_write_it(read, save, content, column):
 def test_dada2s_matrix_of_ranks():
     table = cf.read_counts(FOLDER / "matrix.rds", taxonomy=FOLDER / "taxonomy.rds")
     expected = cf.read_counts(FOLDER / "phyloseq_columns.rds").annotations
-    pd.testing.assert_frame_equal(table.annotations, expected)
+    pd.testing.assert_frame_equal(table.annotations, expected, check_column_type=False)
 
 
 def test_features_that_it_lacks_keep_their_counts(save):

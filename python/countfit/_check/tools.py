@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from countfit._differential.outcome import HIT_Q
 from countfit._differential.registry import DEFAULT
 
 from .trials import BAR, Share, Trial, Trials
@@ -49,7 +50,9 @@ def recommend(tools: pd.DataFrame) -> str | None:
         among = sure if len(sure) else usable
         return among["power"].idxmax() if len(among) else None
     power = usable.loc[DEFAULT, "power"]
-    stronger = sure[sure["power"] >= np.maximum(_STRONGER_RATIO * power, power + _STRONGER_BY)]
+    # Power that is bought with more false hits than were promised is no strength.
+    sure = sure[sure["false_discovery_rate"] <= HIT_Q]
+    stronger = sure[sure["power_low"] >= np.maximum(_STRONGER_RATIO * power, power + _STRONGER_BY)]
     return stronger["power"].idxmax() if len(stronger) else DEFAULT
 
 
