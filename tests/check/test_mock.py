@@ -111,3 +111,10 @@ def test_real_pydeseq2_as_a_users_test():
 def test_refusals(options, message):
     with pytest.raises(cf.InputError, match=message):
         cf.mock_comparison(cf.simulate(20, 8, rng=0), "~ condition", **QUICK, **options)
+
+
+def test_a_sample_without_reads_among_the_chosen_features_stops_no_test():
+    counts = cf.simulate(400, 16, mean=(20, 200), effect_sd=0, rng=0).counts.copy()
+    counts[:, 0] = np.arange(400) == 7
+    mock = cf.mock_comparison(counts, tests="deseq2", n_features=150, n_shuffles=4, **QUICK)
+    assert mock.excess.loc["DESeq2-style", "real"] < 0.04

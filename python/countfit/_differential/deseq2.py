@@ -119,7 +119,9 @@ def _size_factors(study: Study) -> tuple[np.ndarray, str]:
     counts = study.table.counts
     complete = np.count_nonzero(detected(counts) == counts.shape[1])
     method = "ratio" if complete >= _FEWEST_COMPLETE else "poscounts"
-    return estimate(counts, method), method
+    sizes = estimate(counts, method)
+    # Among the features of a mock comparison, a sample can be without reads. It gets one's worth.
+    return np.where(sizes > 0, sizes, sizes.sum() / max(study.totals.sum(), 1)), method
 
 
 def _wald(fits: _Fits) -> dict[str, np.ndarray]:
