@@ -81,7 +81,7 @@ def _render(names: list[str], result: Result, **context: object) -> str:
 
 def _leading_features(result: Result) -> pd.DataFrame | None:
     features = result._views().features
-    if features is None or "qvalue" not in features:
+    if features is None or not {"pvalue", "qvalue"} <= {*features}:
         return None
     return (
         features.select_dtypes("number").dropna(subset="pvalue").nsmallest(5, "pvalue").iloc[:, :6]
