@@ -167,7 +167,7 @@ def test_an_ambiguous_file_names_the_option(save, content, message, options, cou
         (TEXT.replace(",b,", ",a,"), "Duplicate sample ids: 'a'"),
         (TEXT.replace(",Müller", ""), "has no id"),
         (SHEET.replace("sample", "name").replace(",dose", ",length"), "no column of counts"),
-        (gzip.compress(TEXT.encode())[:-12], "cut short"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-12], "cut short"),
         (bytes(range(256)), "neither text nor"),
         ('{"a": 1}', "not a BIOM table"),
     ],
