@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import countfit as cf
+from countfit._base.result import Result
 from countfit._output.saving import folder as folders
 
 pytestmark = [
@@ -64,7 +65,9 @@ def assert_next_save_tidies_up(folder, sets):
 
 
 @pytest.mark.parametrize(("number", "times"), [(signal.SIGKILL, 100), (signal.SIGINT, 30)])
-def test_signals_at_random_moments(number, times, sets, tmp_path):
+def test_signals_at_random_moments(number, times, sets, tmp_path, monkeypatch):
+    # The signal is to meet the saving. While a page is drawn, Python can drop it in a finaliser.
+    monkeypatch.setattr(Result, "to_html", lambda result: sets[result]["report.html"].decode())
     generator = np.random.default_rng(0)
     started = time.perf_counter()
     assert_next_save_tidies_up(tmp_path, sets)
