@@ -22,6 +22,7 @@ import pandas as pd
 from countfit import limits
 from countfit._base.errors import InputError
 from countfit._base.result import Result
+from countfit._base.stopping import postponed
 from countfit._core import __version__
 
 FORMAT_VERSION = 1
@@ -33,7 +34,8 @@ def pack(result: Result) -> bytes:
     writer = _Writer()
     root = json.dumps({**STAMP, "result": writer.value(result)}, allow_nan=False).encode()
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
+    # zipfile would turn a Ctrl-C within a member into a ValueError.
+    with postponed(), zipfile.ZipFile(packed, "w") as archive:
         for content, name in {root: _ROOT, **writer.members}.items():
             # A bare ZipInfo has a fixed date. The digits of floats do not compress.
             member = zipfile.ZipInfo(name)
