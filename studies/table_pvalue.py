@@ -23,8 +23,6 @@ import countfit as cf
 SHAPES = {2: 2200, 3: 2200, 10: 1050, 50: 510}
 SHARED_VARIANCE, FACTORS = 0.6, 3
 MOST_REJECTED = 0.075
-# Tie-broken p-values are uniform with any number of resamples, and the signed sums need none.
-RESAMPLES = 7
 
 
 def exactly_nb(
@@ -76,7 +74,7 @@ def level(side: int, sparse: bool, correlated: bool, known: bool, tables: int) -
         rng = np.random.default_rng([side, sparse, correlated, known, table])
         counts, sizes = exactly_nb(side, MICROBIOME if sparse else RNA, correlated, rng)
         sizes = sizes if known else None
-        return two_groups(counts, rng, n_resamples=RESAMPLES, size_factors=sizes)
+        return two_groups(counts, rng, size_factors=sizes)
 
     found = rejected(map(one, range(tables)))
     return row_of(found) | {"holds": "yes" if found["at 5%"].mean() <= MOST_REJECTED else "NO"}
@@ -102,15 +100,13 @@ def power(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
             cf.simulate(10_000, 6, departure="outliers", fraction=0.1, rng=rng, **truth).counts
             for _ in range(max(tables // 10, 2))
         )
-        found = rejected(two_groups(counts, rng, n_resamples=RESAMPLES) for counts in drawn)
+        found = rejected(two_groups(counts, rng) for counts in drawn)
         yield f"outliers in a tenth of 10,000 genes, {name}", row_of(found)
     folder = Path(os.environ.get("COUNTFIT_SHARED", "../shared"), "data/zhang_neuroblastoma_5000")
     counts = pd.read_csv(folder / "counts.tsv.gz", sep="\t", index_col=0)
     for name, group in pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0).groupby("mycn"):
         sets = (rng.choice(group.index, 6, replace=False) for _ in range(max(tables // 4, 2)))
-        found = rejected(
-            two_groups(counts[six].to_numpy(), rng, n_resamples=RESAMPLES) for six in sets
-        )
+        found = rejected(two_groups(counts[six].to_numpy(), rng) for six in sets)
         yield f"six of zhang's samples, `{name}`", row_of(found)
 
 

@@ -25,7 +25,7 @@ from ._fit_tests.dispersion.results import (
 from ._fit_tests.dispersion.trends import mean_dispersion
 from ._fit_tests.envelope import Envelope
 from ._fit_tests.regression.analysis import RegressionTest, regression_test
-from ._fit_tests.smooth import smooth_test
+from ._fit_tests.smooth.analysis import smooth_test
 from ._fit_tests.zeros import ZeroInflationTest, zero_inflation_test
 from ._model.fitting import Fit, fit
 from ._model.simulation import simulate

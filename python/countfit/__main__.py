@@ -1,5 +1,6 @@
 """The process behind ``countfit`` and ``python -m countfit``."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,9 +12,16 @@ def main() -> None:
     """Runs the command. Outside its work there is nothing to tidy, so a stop is at once."""
     stopping.handle(_leave)
     sys.unraisablehook = _unraisable
+    # The core has the threads. Those of NumPy's linear algebra would spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports leave little garbage, and looking for it would take a tenth of a short command.
+    gc.set_threshold(200_000)
     from countfit import cli
 
-    cli.main(prog_name="countfit")
+    try:
+        cli.main(prog_name="countfit")
+    finally:
+        gc.freeze()
 
 
 def _leave(number: int, _: object = None) -> None:

@@ -10,8 +10,9 @@ from ._design.layout import Layout
 from ._differential.deviances import Quasi
 from ._differential.expressed import Curves
 from ._differential.geometry import Tested
+from ._differential.prentice import Blocks, Thinning
 from ._fit_tests.regression.model import Regression, Truth
-from ._fit_tests.smooth import Budget
+from ._fit_tests.smooth.statistic import Budget
 from ._model.dispersion.models import BuiltIn, Fitted
 from ._model.genewise import Models
 from ._model.residuals import Block
@@ -30,7 +31,10 @@ def fit_features(
     least_mean: float,
     work: Work,
 ) -> dict[str, np.ndarray]: ...
-def draw_table(layout: Layout, models: Models, seed: int, sparse: bool, work: Work) -> Any: ...
+def fit_quickly(counts: Counts, layout: Layout, work: Work) -> np.ndarray: ...
+def draw_table(
+    layout: Layout, models: Models, spreads: np.ndarray | None, seed: int, sparse: bool, work: Work
+) -> Any: ...
 def smooth_components(
     counts: Counts, layout: Layout, models: Models, order: int, work: Work
 ) -> np.ndarray: ...
@@ -62,7 +66,7 @@ def lowess(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, span: float, robust_passes: int
 ) -> np.ndarray: ...
 def fit_with_extra_reads(
-    counts: Counts, layout: Layout, extra: np.ndarray, phi: float, work: Work
+    counts: Counts, layout: Layout, extra: float, phi: float, work: Work
 ) -> np.ndarray: ...
 def quasi_deviances(
     counts: Counts, layout: Layout, rates: np.ndarray | None, model: Quasi, work: Work
@@ -84,3 +88,6 @@ def regress_scores(
 def score_effects(
     counts: Counts, layout: Layout, rates: np.ndarray, phi: np.ndarray, tested: Tested, work: Work
 ) -> dict[str, np.ndarray]: ...
+def rank_scores(
+    counts: Counts, sizes: np.ndarray, blocks: Blocks, thinning: Thinning | None, work: Work
+) -> np.ndarray: ...

@@ -33,6 +33,8 @@ class Views:
     """The functions of `countfit.plot` that its page shows."""
     page: str = "result"
     """The template of its page."""
+    report: bool = False
+    """Whether that page is saved with it. Drawing one takes longer than most tests."""
     multiqc: bool = False
     """Whether it is a check, of which MultiQC can show a section."""
 
@@ -86,7 +88,7 @@ class Result:
         --------
         >>> result = cf.fit(cf.simulate(50, 8, rng=0), "~ condition")
         >>> sorted(path.name for path in result.save("fitted").iterdir())
-        ['coefficients.tsv', 'feature_results.tsv', 'report.html', 'result.zip', 'summary.json']
+        ['coefficients.tsv', 'feature_results.tsv', 'result.zip', 'summary.json']
         """
         return self._output.save(self, folder)
 

@@ -169,17 +169,26 @@ def _cutoff(ordered: np.ndarray) -> float:
 
 def _qvalues(distinct: np.ndarray, cumulative: np.ndarray, pi0: float) -> np.ndarray:
     """π₀ p / G(p), with G the least concave majorant of the distribution that π₀ allows."""
-    from scipy.optimize import isotonic_regression
-
     inner = (distinct > 0) & (distinct < 1)
     held = np.clip(cumulative, pi0 * distinct, 1 - pi0 * (1 - distinct))
     x = np.concatenate([[0.0], distinct[inner], [1.0]])
     y = np.concatenate([held[:1] * (distinct[0] == 0), held[inner], [1.0]])
-    # The floor keeps a slope finite between p-values that have all but underflowed.
-    steps = np.maximum(np.diff(x), 1e-305)
-    corners = isotonic_regression(np.diff(y) / steps, weights=steps, increasing=False).blocks
+    corners = _upper_hull(x.tolist(), y.tolist())
     segment = np.searchsorted(x[corners[:-1]], distinct, side="right") - 1
     left, right = corners[segment], corners[segment + 1]
     majorant = y[left] + (y[right] - y[left]) * ((distinct - x[left]) / (x[right] - x[left]))
     null = pi0 * distinct
     return np.minimum(np.divide(null, majorant, out=np.zeros_like(null), where=null > 0), 1)
+
+
+def _upper_hull(x: list[float], y: list[float]) -> np.ndarray:
+    """The positions of its corners. Importing SciPy's isotonic regression would take longer."""
+    hull: list[int] = []
+    for c in range(len(x)):
+        while len(hull) > 1:
+            a, b = hull[-2:]
+            if (y[b] - y[a]) * (x[c] - x[a]) > (y[c] - y[a]) * (x[b] - x[a]):
+                break
+            hull.pop()
+        hull.append(c)
+    return np.array(hull)

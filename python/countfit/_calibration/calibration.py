@@ -48,6 +48,8 @@ class Calibration:
     control: Scores | None = None
     shared_noise: Inflation = INDEPENDENT
     """What a model that is fitted to a whole table does to a sum over its features."""
+    shared: bool = False
+    """Whether the p-values are places among these control features already."""
 
     @classmethod
     def of(cls, parts: Iterable[Scores]) -> Calibration:
@@ -62,6 +64,8 @@ class Calibration:
         """The place of each tie-broken p-value among those of control features with like traits."""
         if self.control is None:
             return scores.raw
+        if self.shared:
+            return scores.continuous
         theirs, ours = stratify(self.control.traits, scores.traits, STRATUM)
         places = np.empty_like(scores.continuous)
         for stratum in np.unique(ours):

@@ -25,17 +25,22 @@ LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalu
 
 
 def conclude(
-    study: Study, features: pd.DataFrame, scores: Scores, calibration: Calibration, **details: Any
+    study: Study,
+    features: pd.DataFrame,
+    scores: Scores,
+    calibration: Calibration,
+    pvalues: np.ndarray | None = None,
+    **details: Any,
 ) -> dict[str, Any]:
     """The fields of a `TableTest` but `test` and `settings`.
 
     `features` is `study.feature_frame()` with the test's columns added, and `scores` are those of
-    its rows with status ``ok``.
+    its rows with status ``ok``. `pvalues` are theirs, if they are finer than the calibrated scores.
     """
     tested = np.flatnonzero(features["status"] == "ok")
     correlation = None if calibration.control is None else Correlation.of(study, tested)
     evidence = TableEvidence.of(scores, calibration, correlation)
-    pvalues = calibration(scores)
+    pvalues = calibration(scores) if pvalues is None else pvalues
     qvalues, fraction = _fraction(study, pvalues, calibration, evidence)
     final = np.full((2, len(features)), np.nan)
     final[:, tested] = pvalues, qvalues

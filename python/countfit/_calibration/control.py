@@ -7,12 +7,14 @@ import numpy as np
 from countfit._base.runner import Work
 from countfit._base.types import Counts
 from countfit._data.size_factors import METHODS, estimate
-from countfit._data.values import is_sparse
+from countfit._data.values import detected
 from countfit._design.layout import Layout
 from countfit._design.study import Study, map_features
+from countfit._design.subsets import affordable, some_features
 from countfit._model.genewise import draw, stack_rows
 
-from .deconvolution import Estimates, try_candidates, weigh_candidates
+from .correlation import Correlation
+from .deconvolution import Estimates, Weights, is_uncertain, try_candidates
 
 # With fewer control features, calibration would add more noise than it removes.
 FEWEST_CONTROL_FEATURES = 2000
@@ -21,11 +23,17 @@ MOST_SIMULATED_FEATURES = 200_000
 # Enough for a table of a few features, whose smallest p-values are scaled and not counted.
 MOST_COPIES = 200
 MOST_REDRAWS = 30
+# The features whose candidates are tried: as many as hold so many counts, within bounds.
+_TRIAL_COUNTS, _FEWEST_TRIED, _MOST_TRIED = 600_000, 1000, 6000
+# The share of counts above zero up to which a control is a sparse matrix.
+_SPARSE = 0.3
+# Estimates of depth that follow a few common features, and so the factors that those share.
+_SWAYED = ("total", "capped", "poscounts", "tmm")
 
 
-def copies_needed(study: Study, n_tested: int) -> int:
-    """How many control tables give enough control features."""
-    wanted = -(-FEWEST_CONTROL_FEATURES // max(n_tested, 1))
+def copies_needed(study: Study, n_tested: int, features: int = FEWEST_CONTROL_FEATURES) -> int:
+    """How many control tables give this many control features."""
+    wanted = -(-features // max(n_tested, 1))
     return max(1, min(wanted, MOST_COPIES, MOST_SIMULATED_FEATURES // study.table.shape[0]))
 
 
@@ -33,22 +41,57 @@ def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -
     """Studies of exactly-NB tables, with means and dispersions like those behind the data.
 
     Features below `min_total` are simulated too, so that the filter acts on a control as it did
-    on the data.
+    on the data. The analyses of one study share its controls.
     """
-    everything, seed = np.arange(study.table.shape[0]), study.seed_for("candidates")
-    (trials,) = map_features(try_candidates, [(study, everything, (seed,))], label="control model")
-    uncertain, observed, true, simulated = map(np.concatenate, zip(*trials, strict=True))
-    bounds = weigh_candidates(observed, true, simulated, study.min_total).cumsum(axis=1)[:, :-1]
-    seeds = [study.seed_for(purpose, copy) for copy in range(copies)]
-    choices = np.zeros((copies, len(everything)), dtype=np.uint8)
-    for choice, own in zip(choices, seeds, strict=True):
-        choice[uncertain] = np.sum(bounds < np.random.default_rng(own).random((len(bounds), 1)), 1)
-    job = (study, everything, (seed, seeds, choices))
-    (pieces,) = map_features(_simulate, [job], label="control table")
-    return [
-        as_control(study, stack_rows([piece[copy] for piece in pieces]), own)
-        for copy, own in enumerate(seeds)
-    ]
+    known: list[Study] = study.memo.get(purpose, [])
+    if seeds := [study.seed_for(purpose, copy) for copy in range(len(known), copies)]:
+        sparse = bool(detected(study.table.counts).mean() < _SPARSE * len(study.size_factors))
+        recipe = (
+            _weights(study),
+            study.seed_for("candidates"),
+            seeds,
+            _spreads(study, seeds),
+            sparse,
+        )
+        job = (study, np.arange(study.table.shape[0]), recipe)
+        (pieces,) = map_features(_simulate, [job], label="control table")
+        known = study.memo[purpose] = known + [
+            as_control(study, stack_rows([piece[copy] for piece in pieces]), own)
+            for copy, own in enumerate(seeds)
+        ]
+    return known[:copies]
+
+
+def _weights(study: Study) -> Weights:
+    if Weights not in study.memo:
+        uncertain = np.flatnonzero(is_uncertain(detected(study.table.counts), study.layout))
+        count = affordable(study, _TRIAL_COUNTS, _FEWEST_TRIED, _MOST_TRIED)
+        tried, weights = some_features(study, "candidates", count, uncertain), Weights()
+        if len(tried):
+            job = (study, tried, (study.seed_for("candidates"),))
+            (trials,) = map_features(try_candidates, [job], label="control model")
+            observed, true, simulated = map(np.concatenate, zip(*trials, strict=True))
+            weights = Weights.of(observed, true, simulated, study.min_total)
+        study.memo[Weights] = weights
+    return study.memo[Weights]
+
+
+def _spreads(study: Study, seeds: list[int]) -> list[np.ndarray | None]:
+    """For each control, how extreme each sample is, if the table's samples differ in that.
+
+    Factors that features share make a sample extreme in many at once. It then has more reads, is
+    taken for deeper, and all its counts are shrunk: so every feature's tail looks shorter than the
+    NB's. With a mean squared correlation of r², the samples' variances have the variance 2r².
+    """
+    from scipy.special import ndtri
+
+    correlation = study.size_factor_method in _SWAYED and Correlation.of(study, study.testable)
+    if not (correlation and correlation.mean_square):
+        return [None] * len(seeds)
+    n, variance = len(study.size_factors), np.log1p(2 * correlation.mean_square)
+    logs = ndtri((np.arange(n) + 0.5) / n)
+    spreads = np.exp((logs / logs.std() * np.sqrt(variance) - variance / 2) / 2)
+    return [np.random.default_rng(seed).permutation(spreads) for seed in seeds]
 
 
 def control_at(
@@ -62,7 +105,7 @@ def control_at(
     short = np.arange(len(counts))
     for attempt in range(MOST_REDRAWS):
         keys = attempt * len(counts) + short
-        counts[short] = draw(rates[short], phi[short], layout, seed, Work(), keys=keys)
+        counts[short] = draw(rates[short], phi[short], layout.take(short), seed, Work(), keys=keys)
         if not len(short := short[counts[short].sum(axis=1) < least]):
             break
     return as_control(study, counts, seed)
@@ -85,14 +128,17 @@ def _simulate(
     counts: Counts,
     layout: Layout,
     keys: np.ndarray,
+    weights: Weights,
     seed: int,
     seeds: list[int],
-    choices: np.ndarray,
+    spreads: list[np.ndarray | None],
+    sparse: bool,
     work: Work,
 ) -> list[Counts]:
-    estimates = Estimates.of(counts, layout, work)
-    tables = []
-    for own, choice in zip(seeds, choices, strict=True):
-        rates, phi, _ = estimates.candidate(choice[keys], keys, seed)
-        tables.append(draw(rates, phi, layout, own, work, keys=keys, sparse=is_sparse(counts)))
+    candidates = Estimates.of(counts, layout, work).candidates(keys, seed)
+    bounds, tables = weights.chances(candidates).cumsum(axis=1)[:, :-1], []
+    for own, spread in zip(seeds, spreads, strict=True):
+        chance = np.random.default_rng(own).random(keys.max() + 1)[keys, None]
+        model = candidates.chosen(np.sum(bounds < chance, axis=1))
+        tables.append(draw(*model, layout, own, work, keys=keys, sparse=sparse, spreads=spread))
     return tables

@@ -10,6 +10,7 @@ degree below 3 (skewness) and 4 (tail weight), and higher degrees add less than 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from countfit._data.values import dense
 from countfit._design.columns import independent
 from countfit._design.study import Study
 from countfit._design.subsets import affordable, some_features
-from countfit._model.genewise import fit_features
+from countfit._model.genewise import fit_quickly
 from countfit._model.residuals import position
 
 _DEGREES = np.array([3, 4])
@@ -26,6 +27,8 @@ _DEGREES = np.array([3, 4])
 # cheaply. Beyond it the pairs are counted one by one, and few features are enough.
 MOST_DF_FOR_MOMENTS = 24
 _COUNTS, _LEAST_FEATURES, _MOST_PAIRED = 120_000, 200, 1500
+# In standard errors.
+_CLEAR = 4
 
 
 class Inflation(NamedTuple):
@@ -55,6 +58,12 @@ class Correlation:
     @classmethod
     def of(cls, study: Study, tested: np.ndarray) -> Correlation | None:
         """None where there are too few features or samples to see any."""
+        if (key := (cls, tested.tobytes())) not in study.memo:
+            study.memo[key] = cls._of(study, tested)
+        return study.memo[key]
+
+    @classmethod
+    def _of(cls, study: Study, tested: np.ndarray) -> Correlation | None:
         from scipy.special import ndtri
 
         live = study.size_factors > 0
@@ -66,9 +75,9 @@ class Correlation:
         most = _COUNTS if df <= MOST_DF_FOR_MOMENTS else _MOST_PAIRED
         count = affordable(study, _COUNTS, _LEAST_FEATURES, most)
         features = some_features(study, "correlation", count, tested)
-        counts = study.table.counts[features]
-        fits = fit_features(counts, study.layout, study.runner.work)
-        mu, phi = study.layout.means(np.nan_to_num(fits.rates)), np.nan_to_num(fits.phi)
+        counts, layout = study.part(features)
+        rates, phi = fit_quickly(counts, layout, study.runner.work)
+        mu = layout.means(rates)
         below, mass = position(dense(counts)[:, live], mu[:, live], phi[:, None])
         # Each count's score is drawn twice from its range, to see how much of it is chance.
         place = np.random.default_rng(study.seed_for("correlation", 1)).random((2, *mass.shape))
@@ -82,6 +91,17 @@ class Correlation:
     def df(self) -> int:
         return len(self.span) - self.span.shape[1]
 
+    @cached_property
+    def mean_square(self) -> float:
+        """Of the correlations between features, or 0 if chance could explain it."""
+        (m, n), d = self.points.shape, self.df
+        gram = self.points.T @ self.points if n < m else self.points @ self.points.T
+        pairs = m * (m - 1)
+        second = (d * (np.square(gram).sum() - m) / pairs - 1) / (d - 1)
+        if second < _CLEAR * np.sqrt(4 / ((d - 1) * (d + 2)) / pairs):
+            return 0.0
+        return float(min(second / max(self.reliability.mean(), 1 / d) ** 2, 1))
+
     def inflation(self, terms: np.ndarray, weights: np.ndarray, n_tested: int) -> Inflation:
         """For a sum over `n_tested` features, given its terms and weights for the chosen ones."""
         if np.count_nonzero(weights) < 2:
@@ -89,7 +109,7 @@ class Correlation:
         own = weights / np.linalg.norm(weights)
         d = self.df
         dimensions = d * (d - 1) * np.array([(d + 4) / 6, (d + 1) * (d + 6) / 24])
-        shapes = self._shapes()
+        shapes = self._shapes
         if d <= MOST_DF_FOR_MOMENTS:
             basis = np.linalg.qr(self.span, mode="complete")[0][:, -d:]
             sums = _gegenbauer(_by_moments(self.points @ basis, own), d)
@@ -100,13 +120,19 @@ class Correlation:
             sums *= dimensions / (dimensions - seen)
             dimensions = dimensions - seen
         else:
-            sums = _gegenbauer(_by_pairs(self.points, own), d)
+            sums = _gegenbauer(_by_pairs(self._powers, own), d)
         # Chance in the scores weakens each cosine by the reliability (Spearman 1904).
         kept = max(np.average(self.reliability, weights=own**2), 1 / d) ** _DEGREES
         factors = 1 + np.maximum(sums - 1, 0) / kept * (n_tested - 1) / (len(own) - 1)
         parts = _shares(own * terms, own[:, None] * shapes) * factors
         return Inflation(float(parts.sum()), float(np.sum(parts**2 / dimensions)))
 
+    @cached_property
+    def _powers(self) -> list[np.ndarray]:
+        """Of the cosines between features, from the first to the fourth."""
+        return _powers(self.points.astype(np.float32))
+
+    @cached_property
     def _shapes(self) -> np.ndarray:
         """Each feature's skewness and tail weight: Pₖ summed over the samples' axes."""
         squares = 1 - np.square(self.span).sum(axis=1)
@@ -133,21 +159,25 @@ def _by_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.array([np.square(moment).sum() for moment in (*moments, weighted @ products)])
 
 
-def _by_pairs(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The same sums, pair by pair."""
+def _powers(points: np.ndarray) -> list[np.ndarray]:
     cosines = points @ points.T
-    sums, power = [weights.sum() ** 2], np.ones_like(cosines)
-    for _ in range(4):
-        power *= cosines
-        sums.append(weights @ power @ weights)
-    return np.array(sums)
+    squares = cosines * cosines
+    return [cosines, squares, squares * cosines, squares * squares]
+
+
+def _by_pairs(powers: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """The same sums, pair by pair."""
+    own = weights.astype(powers[0].dtype)
+    return np.array([weights.sum() ** 2, *(own @ power @ weights for power in powers)])
 
 
 def _axis_sums(basis: np.ndarray) -> np.ndarray:
     """The sums of Pₖ over pairs of the samples' axes, weighted as in the shapes."""
     lengths = np.linalg.norm(basis, axis=1)
     axes = basis / np.maximum(lengths, 1e-300)[:, None]
-    return np.diag([_gegenbauer(_by_pairs(axes, lengths**k), basis.shape[1]) for k in _DEGREES])
+    return np.diag(
+        [_gegenbauer(_by_pairs(_powers(axes), lengths**k), basis.shape[1]) for k in _DEGREES]
+    )
 
 
 def _shares(terms: np.ndarray, shapes: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ like the data's own (Richardson-Lucy deconvolution).
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from countfit._base.runner import Work
 from countfit._base.types import Counts
 from countfit._data.values import detected, is_sparse
 from countfit._design.layout import Layout
-from countfit._model.genewise import draw, fit_features
+from countfit._model.genewise import draw, fit_quickly
 
 from .strata import stratify
 
@@ -28,6 +30,13 @@ WELL_DETERMINED = 100
 ESTIMATES_PER_BIN, CANDIDATES_PER_BIN = 150, 500
 # Each step is doubled. Thirty single ones left bias in sparse tables, and two hundred did not.
 STEPS = 80
+# χ² quantiles are read off this many points of their logarithm, which is nearly straight in the
+# normal quantile.
+_NORMAL_QUANTILES = np.linspace(-6, 6, 97)
+
+
+def is_uncertain(n_detected: np.ndarray, layout: Layout) -> np.ndarray:
+    return (n_detected > 0) & (n_detected < WELL_DETERMINED * layout.rows.shape[1])
 
 
 @dataclass(frozen=True)
@@ -44,42 +53,39 @@ class Estimates:
 
     @classmethod
     def of(cls, counts: Counts, layout: Layout, work: Work) -> Estimates:
-        fits = fit_features(counts, layout, work)
-        rates, phi = np.nan_to_num(fits.rates, posinf=0), np.nan_to_num(fits.phi)
+        rates, phi = fit_quickly(counts, layout, work)
         reads = np.asarray(counts.sum(axis=1, dtype=float))
-        depths = np.maximum(_depths(layout), 1e-300)
-        least = np.minimum(0.05 * np.maximum(reads, 1)[:, None] / depths.sum(), 0.3 / depths)
-        shape = np.log(np.maximum(rates, least))
+        depths = np.maximum(layout.depths, 1e-300)
+        overall = np.maximum(reads, 1)[:, None] / depths.sum(axis=-1, keepdims=True)
+        shape = np.log(np.maximum(rates, np.minimum(0.05 * overall, 0.3 / depths)))
         if len(layout.rows) > layout.rows.shape[1]:
             span = np.linalg.qr(layout.rows)[0]
             shape = np.einsum("fj,cj->fc", np.einsum("fc,cj->fj", shape, span), span)
         shape -= shape.mean(axis=1, keepdims=True)
         return cls(layout, rates, phi, reads, detected(counts), shape)
 
-    @property
+    @cached_property
     def traits(self) -> np.ndarray:
         """Dispersion, reads, and how much the patterns differ."""
         return np.column_stack([self.phi, self.reads, self.shape.std(axis=1).round(6)])
 
     @property
     def uncertain(self) -> np.ndarray:
-        return (self.reads > 0) & (self.detected < WELL_DETERMINED * self.layout.rows.shape[1])
+        return is_uncertain(self.detected, self.layout)
 
-    def candidate(
-        self, which: int | np.ndarray, keys: np.ndarray, seed: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rates, dispersion and traits of a candidate of each feature."""
-        from scipy.special import chdtri, ndtri
+    def candidates(self, keys: np.ndarray, seed: int) -> Candidates:
+        """Those of each feature, which depend on its key alone."""
+        from scipy.special import ndtri
 
         chances = np.random.default_rng(seed).random((keys.max(initial=0) + 1, CANDIDATES, 3))
-        for_phi, for_shape, for_reads = chances[keys, which].T
+        for_phi, for_shape, for_reads = chances[keys].T
         n, columns = np.count_nonzero(self.layout.sizes), self.layout.rows.shape[1]
         mean, spare = np.maximum(self.reads, 1) / n, max(n - columns, 1)
         # φ + 1/μ is estimated like a variance. The wildest twentieth of its range is cut off.
         poisson = 1 / (1 + mean)
-        df = np.clip(2 * self.detected - 1, 1, spare)
-        chi2 = chdtri(df, np.maximum(0.95 * (which + for_phi) / CANDIDATES, 1e-9))
-        phi = (self.phi + poisson) * n / spare * df / chi2 - poisson
+        df = np.clip(2 * self.detected - 1, 1, min(spare, 2 * WELL_DETERMINED * columns))
+        above = 0.95 * (np.arange(CANDIDATES)[:, None] + for_phi) / CANDIDATES
+        phi = (self.phi + poisson) * n / spare * df / _chi_squared(df, above) - poisson
         phi = np.clip(phi, 0, np.maximum(3 * self.phi, 100))
         # Up to three standard errors of the differences between patterns may be noise.
         variance, spread = (phi + 1 / mean) / n, self.traits[:, 2]
@@ -88,52 +94,97 @@ class Estimates:
         variance = np.minimum(variance, 1)
         shift = ndtri(np.clip(for_reads, 1e-3, 1 - 1e-3)) * np.sqrt(variance) + variance / 2
         reads = self.reads * np.exp(shift)
-        rates = np.exp(kept[:, None] * self.shape)
-        rates *= (reads / (rates * _depths(self.layout)).sum(axis=1))[:, None]
-        varied = self.uncertain
+        return Candidates(self, np.stack([phi, reads, kept * spread]).T, kept.T)
+
+
+class Candidates(NamedTuple):
+    """Parameters around the estimates, which stand in where these are uncertain."""
+
+    estimates: Estimates
+    traits: np.ndarray
+    """Features × candidates × traits."""
+    kept: np.ndarray
+    """The share of the estimated differences between patterns that each has."""
+
+    def chosen(self, which: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rates and the dispersion of one candidate of each feature."""
+        estimates, rows = self.estimates, np.arange(len(self.kept))
+        phi, reads, _ = self.traits[rows, which].T
+        rates = np.exp(self.kept[rows, which, None] * estimates.shape)
+        rates *= (reads / (rates * estimates.layout.depths).sum(axis=1))[:, None]
+        varied = estimates.uncertain
         return (
-            np.where(varied[:, None], rates, self.rates),
-            np.where(varied, phi, self.phi),
-            np.column_stack([phi, reads, kept * spread]),
+            np.where(varied[:, None], rates, estimates.rates),
+            np.where(varied, phi, estimates.phi),
         )
 
 
 def try_candidates(
     counts: Counts, layout: Layout, keys: np.ndarray, seed: int, work: Work
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For the uncertain features: their keys and traits, and for each candidate its own traits and
-    those estimated from one simulation of it (features × candidates × traits)."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The traits of the features, and for each candidate its own traits and those estimated from
+    one simulation of it (features × candidates × traits)."""
     estimates = Estimates.of(counts, layout, work)
-    rows = np.flatnonzero(estimates.uncertain)
-    true, simulated = np.empty((2, len(rows), CANDIDATES, 3))
-    for which in range(CANDIDATES if len(rows) else 0):
-        rates, phi, traits = (part[rows] for part in estimates.candidate(which, keys, seed))
-        streams = keys[rows] * CANDIDATES + which
-        trial = draw(rates, phi, layout, seed, work, keys=streams, sparse=is_sparse(counts))
-        true[:, which], simulated[:, which] = traits, Estimates.of(trial, layout, work).traits
-    return keys[rows], estimates.traits[rows], true, simulated
+    candidates, simulated = estimates.candidates(keys, seed), []
+    for which in range(CANDIDATES):
+        streams, sparse = keys * CANDIDATES + which, is_sparse(counts)
+        trial = draw(*candidates.chosen(which), layout, seed, work, keys=streams, sparse=sparse)
+        simulated.append(Estimates.of(trial, layout, work).traits)
+    return estimates.traits, candidates.traits, np.stack(simulated, axis=1)
 
 
-def weigh_candidates(
-    observed: np.ndarray, true: np.ndarray, simulated: np.ndarray, min_total: int
-) -> np.ndarray:
-    """The probability of each candidate (features × candidates), from `try_candidates`."""
-    true, simulated = true.reshape(-1, 3), simulated.reshape(-1, 3)
-    kinds, _ = stratify(true, true[:0], CANDIDATES_PER_BIN)
-    # Tables often come filtered, so features with too few reads are no guide.
-    bins, landed = stratify(observed[observed[:, 1] >= min_total], simulated, ESTIMATES_PER_BIN)
-    wanted = np.bincount(bins, minlength=1) + 1.0
-    landed[simulated[:, 1] < min_total] = len(wanted)
-    weights = np.ones(kinds.max(initial=0) + 1)
-    for _ in range(STEPS if len(wanted) > 1 else 1):
-        chances = weights[kinds].reshape(-1, CANDIDATES)
-        chances /= np.einsum("fc->f", chances)[:, None]
-        expected = np.bincount(landed, chances.ravel(), len(wanted) + 1)[:-1] + 1
-        ratios = np.append(wanted / wanted.sum() / (expected / expected.sum()), 1)
-        gains = np.bincount(kinds, chances.ravel() * ratios[landed], len(weights)) + 1e-100
-        weights *= np.square(gains / (np.bincount(kinds, chances.ravel(), len(weights)) + 1e-100))
-    return chances
+class Weights(NamedTuple):
+    """How likely each kind of candidate is. A kind is a stratum of those that were tried."""
+
+    tried: np.ndarray = np.empty((0, 3))
+    by_kind: np.ndarray = np.ones(1)
+
+    @classmethod
+    def of(
+        cls, observed: np.ndarray, true: np.ndarray, simulated: np.ndarray, min_total: int
+    ) -> Weights:
+        """From `try_candidates`."""
+        true, simulated = true.reshape(-1, 3), simulated.reshape(-1, 3)
+        kinds, _ = stratify(true, true[:0], CANDIDATES_PER_BIN)
+        # Tables often come filtered, so features with too few reads are no guide.
+        bins, landed = stratify(observed[observed[:, 1] >= min_total], simulated, ESTIMATES_PER_BIN)
+        wanted = np.bincount(bins, minlength=1) + 1.0
+        landed[simulated[:, 1] < min_total] = len(wanted)
+        weights = np.ones(kinds.max(initial=0) + 1)
+        for _ in range(STEPS if len(wanted) > 1 else 0):
+            chances = _chances(weights, kinds).ravel()
+            expected = np.bincount(landed, chances, len(wanted) + 1)[:-1] + 1
+            ratios = np.append(wanted / wanted.sum() / (expected / expected.sum()), 1)
+            gains = np.bincount(kinds, chances * ratios[landed], len(weights)) + 1e-100
+            weights *= np.square(gains / (np.bincount(kinds, chances, len(weights)) + 1e-100))
+        return cls(true, weights)
+
+    def chances(self, candidates: Candidates) -> np.ndarray:
+        """Features × candidates."""
+        traits = candidates.traits.reshape(-1, 3)
+        return _chances(self.by_kind, stratify(self.tried, traits, CANDIDATES_PER_BIN)[1])
 
 
-def _depths(layout: Layout) -> np.ndarray:
-    return np.bincount(layout.patterns, layout.sizes, len(layout.rows))
+def _chances(weights: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    chances = weights[kinds].reshape(-1, CANDIDATES) + 1e-300
+    return np.asarray(chances / np.einsum("fc->f", chances)[:, None])
+
+
+def _chi_squared(df: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The values that χ² exceeds with these chances. SciPy's own take a hundred times as long."""
+    from scipy.special import ndtri
+
+    distinct, row = np.unique(df, return_inverse=True)
+    logs = np.array([_log_quantiles(float(each)) for each in distinct]).reshape(len(distinct), -1)
+    first, step = _NORMAL_QUANTILES[0], _NORMAL_QUANTILES[1] - _NORMAL_QUANTILES[0]
+    place = (np.maximum(ndtri(above), first) - first) / step
+    below = place.astype(np.intp)
+    low, high = logs[row, below], logs[row, below + 1]
+    return np.asarray(np.exp(low + (place - below) * (high - low)))
+
+
+@cache
+def _log_quantiles(df: float) -> np.ndarray:
+    from scipy.special import chdtri, ndtr
+
+    return np.asarray(np.log(chdtri(df, ndtr(_NORMAL_QUANTILES))))

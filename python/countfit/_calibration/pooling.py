@@ -86,7 +86,7 @@ class Matching:
         """Traits are features × traits."""
         both = np.concatenate([traits, control])
         for trait in both.T:
-            trait[:] = _normal_scores(trait)
+            trait[:] = normal_scores(trait)
         groups = neighbourhoods(both, GROUP * len(both) // len(traits))
         own = np.arange(len(both)) < len(traits)
         contrast = own - _mean(groups, own)
@@ -119,11 +119,12 @@ class Matching:
 
 def expected_size(n_own: int, copies: int) -> float:
     """`Matching.size` for a table with three traits, and so many control tables like it."""
-    traits = np.random.default_rng(0).random((n_own * (1 + copies), 3))
-    return Matching.of(traits[:n_own], traits[n_own:]).size
+    some = min(n_own, 2**8)  # it is in proportion to the features
+    traits = np.random.default_rng(0).random((some * (1 + copies), 3))
+    return Matching.of(traits[:some], traits[some:]).size * n_own / some
 
 
-def _normal_scores(values: np.ndarray) -> np.ndarray:
+def normal_scores(values: np.ndarray) -> np.ndarray:
     """The normal quantiles of the mid-ranks."""
     from scipy.special import ndtri
 

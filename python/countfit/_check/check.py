@@ -17,7 +17,7 @@ from countfit._differential.registry import DEFAULT, TESTS, TestsLike, tools_of
 from countfit._fit_tests.dispersion.adequacy import DEFAULT_RESAMPLES
 from countfit._fit_tests.dispersion.compare import compare_dispersions
 from countfit._fit_tests.dispersion.results import DispersionComparison
-from countfit._fit_tests.smooth import smooth_test
+from countfit._fit_tests.smooth.analysis import smooth_test
 from countfit._fit_tests.zeros import zero_inflation_test
 from countfit.io import TableLike
 

@@ -29,7 +29,6 @@ def rate_samples(study: Study) -> pd.DataFrame:
     """The extreme counts of each sample, in a random subset of a large table's features."""
     from scipy.special import betainc
 
-    layout = study.layout
     most = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
     chosen = some_features(study, "sample features", most)
     frame = pd.DataFrame(
@@ -41,7 +40,7 @@ def rate_samples(study: Study) -> pd.DataFrame:
         names = ["extreme_share", "low_share", "high_share", "expected_share", "pvalue"]
         frame[names], frame["flagged"] = np.nan, False
         return frame
-    counts = study.table.counts[chosen]
+    counts, layout = study.part(chosen)
     rates, phi = _fit(counts, layout, study.runner.work)
     low, high = tail_counts(counts, rates, phi, layout)
     count = int(np.clip(_CONTROL_FEATURES // len(chosen), _LEAST_CONTROLS, _MOST_CONTROLS))
@@ -77,7 +76,7 @@ def tail_counts(counts: Counts, rates: np.ndarray, phi: np.ndarray, layout: Layo
     totals, step = np.zeros((2, len(layout.sizes))), max(_COUNTS // len(layout.sizes), 1)
     for start in range(0, len(phi), step):
         rows = slice(start, start + step)
-        mu = layout.means(rates[rows])
+        mu = layout.take(rows).means(rates[rows])
         totals += np.sum(tail_chances(dense(counts[rows]), mu, phi[rows]), axis=1)
     return totals
 
@@ -97,7 +96,8 @@ def _control(
     # A feature without reads has residuals that are wholly random.
     extreme = np.full(len(layout.sizes), 2 * TAIL * (len(phi) - len(kept)))
     if len(kept):
-        extreme += tail_counts(counts[kept], *_fit(counts[kept], layout, quiet), layout).sum(axis=0)
+        counts, layout = counts[kept], layout.take(kept)
+        extreme += tail_counts(counts, *_fit(counts, layout, quiet), layout).sum(axis=0)
     return extreme
 
 

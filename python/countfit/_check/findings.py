@@ -161,6 +161,7 @@ class CheckReport(Result):
             headline={"verdict": self.verdict, **self.smooth._views().headline},
             bulky=("features", "samples", "worst"),
             page="check",
+            report=True,
             multiqc=True,
         )
 

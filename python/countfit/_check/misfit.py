@@ -12,7 +12,7 @@ from countfit._calibration.table_test import TableTest
 from countfit._data.values import dense
 from countfit._design.study import Study
 from countfit._design.subsets import affordable, some_features
-from countfit._fit_tests.smooth import smooth_test
+from countfit._fit_tests.smooth.analysis import smooth_test
 from countfit._model.genewise import fit_features
 from countfit._model.residuals import at_least, chance_of_zero, pearson, position
 
@@ -29,8 +29,7 @@ DIRECTIONS = {
 _BINS, _FEATURES_PER_BIN = 10, 25
 _WORST, _WORST_COUNTS = 40, 40_000
 _MOST_GROUPS = 12
-# A fraction needs only the upper p-values, and so few resamples.
-_COUNTS_TO_COMPARE, _RESAMPLES_TO_COMPARE = 100_000, 39
+_COUNTS_TO_COMPARE = 100_000
 
 
 def zero_shares(study: Study) -> np.ndarray:
@@ -116,8 +115,7 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
     limit = (smooth.settings["max_dispersion"] or math.inf) if smooth else None
 
     def tested(whole: Study) -> TableTest:
-        part = whole.select(chosen).replace(n_resamples=study.n_resamples or _RESAMPLES_TO_COMPARE)
-        return smooth_test(part, max_dispersion=limit)
+        return smooth_test(whole.select(chosen), max_dispersion=limit)
 
     before = smooth or tested(study)
     if math.isnan(before.fraction_misfit):
@@ -132,7 +130,7 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
 
 
 def _fitted(study: Study, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    counts, layout = study.table.counts[rows], study.layout
+    counts, layout = study.part(rows)
     fit = fit_features(counts, layout, study.runner.work)
     return dense(counts), layout.means(fit.rates), fit.phi
 

@@ -15,7 +15,7 @@ from countfit._design.study import Options, Study, prepare, whole_number
 from countfit._design.subsets import affordable, some_features
 from countfit._design.terms import ContrastLike
 from countfit._differential.registry import TESTS, TestsLike, tools_of
-from countfit._fit_tests.smooth import smooth_test
+from countfit._fit_tests.smooth.analysis import smooth_test
 from countfit.io import TableLike
 from countfit.limits import MAX_RESAMPLES
 

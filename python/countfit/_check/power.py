@@ -12,17 +12,25 @@ import pandas as pd
 from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._calibration.calibration import Calibration, Scores, join
-from countfit._calibration.control import copies_needed
 from countfit._calibration.correlation import INDEPENDENT, Correlation, Inflation
 from countfit._calibration.evidence import FEWEST_TO_POOL, TableEvidence
 from countfit._calibration.pooling import Pooled, expected_size
 from countfit._calibration.table_test import TABLE_LEVEL
-from countfit._data.table import CountTable
+from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import affordable, residual_df, some_features
-from countfit._fit_tests.smooth import POOLED, Budget, Smooth, default_max_dispersion, scores_of
+from countfit._fit_tests.smooth.analysis import default_max_dispersion
+from countfit._fit_tests.smooth.resampling import control_copies, shared
+from countfit._fit_tests.smooth.statistic import (
+    POOLED,
+    Budget,
+    Found,
+    Smooth,
+    scores_of,
+    tested_rows,
+)
 from countfit._model.dispersion.scatter import Scatter
-from countfit._model.genewise import fit_features
+from countfit._model.genewise import fit_features, fit_quickly
 from countfit._model.simulation import depart, draw_at
 from countfit.io import TableLike
 from countfit.limits import MAX_COUNT
@@ -40,8 +48,8 @@ AFFECTED = 0.2
 # are doubled until the table's power has this standard error, or they and their controls
 # hold this many counts.
 SETTLED, _MOST_COUNTS = 0.03, 200_000
-# The second will do where only the components matter.
-_BUDGET, _ONE = Budget(199, 8), Budget(1)
+# Without a control, each feature has resamples of its own.
+_BUDGET, _CONTROL_COPIES = Budget(199, 8), 3
 _LARGEST_MEAN = MAX_COUNT / 1e4
 _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 500, 100, 10_000
 
@@ -84,7 +92,7 @@ def power_analysis(
     if limit == np.inf:
         return estimate_power(study, study.testable, len(study.testable), limit)
     chosen = some_features(study, "power pool", 2 * _MOST_FEATURES)
-    phi = fit_features(study.table.counts[chosen], study.layout, study.runner.work).phi
+    phi = fit_features(*study.part(chosen), study.runner.work).phi
     if not len(tested := chosen[phi < limit]):
         raise InputError(f"No feature has a dispersion below {limit:g}. Raise max_dispersion.")
     return estimate_power(study, tested, round(len(study.testable) * np.mean(phi < limit)), limit)
@@ -95,33 +103,36 @@ def estimate_power(
 ) -> pd.DataFrame:
     """`power_analysis` for features like those at `tested`, in a table that has `n_tested`."""
     test, rng = Smooth(4, max_dispersion), np.random.default_rng(study.seed_for("power"))
-    pools: dict[str, list[list[Scores]]] = {name: [] for name in DEPARTURES}
+    pools: dict[str, list[list[Found]]] = {name: [] for name in DEPARTURES}
     target = _Target.of(test, study, tested, n_tested)
     rows: dict[str, dict[str, object]] = {
         name: {"description": words} for name, (_, words) in DEPARTURES.items()
     }
     count = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
     unsettled, done = list(DEPARTURES), 0
-    counts = study.table.counts[some_features(study, "power features", count, tested)]
-    mu = study.layout.means(fit_features(counts, study.layout, study.runner.work).rates)
+    features = some_features(study, "power features", count, tested)
+    (counts, layout), work = study.part(features), study.runner.work
+    rates = fit_features(counts, layout, work).rates
     # Estimates would scatter more than the true dispersions do, and so understate the power.
-    scatter = Scatter.fit(counts, study.layout, study.runner.work)
+    scatter = Scatter.fit(counts, layout, work)
 
-    def simulated(name: str | None, count: int) -> list[Scores]:
-        """The scores of `count` features with a departure or none, and those of their control."""
-        phi = np.concatenate([scatter.draw(rng) for _ in range(-(-count // len(mu)))])[:count]
-        model = np.resize(mu, (count, mu.shape[1])), phi
+    def simulated(name: str | None, count: int) -> list[Found]:
+        """The test of `count` features with a departure or none, and that of their controls."""
+        phi = np.concatenate([scatter.draw(rng) for _ in range(-(-count // len(rates)))])[:count]
+        rows = np.arange(count) % len(rates)
+        model = layout.take(rows).means(rates[rows]), phi
         if name:
             model = depart(*model, name, DEPARTURES[name][0], rng)
-        table = _drawn(study, *model, rng)
-        tables = [table, _control(table, rng)] if study.calibrate else [table]
-        return [scores_of(found) for found in test.run(tables, _BUDGET if name else _ONE, "power")]
+        table = _drawn(study, *model, layout.take(rows), rng)
+        if study.calibrate:
+            return test.run([table, _control(table, rng)], None, "power")
+        return test.run([table], _BUDGET, "power")
 
-    null = TableEvidence.of(*_joined([simulated(None, 2 * count)]))
+    null = TableEvidence.of(*_joined([simulated(None, 2 * count)], study.seed))
     while unsettled:
         for name in list(unsettled):
             pools[name].append(simulated(name, count))
-            scores, calibration = _joined(pools[name])
+            scores, calibration = _joined(pools[name], study.seed)
             low, power, high = target.power(null, TableEvidence.of(scores, calibration))
             rows[name] |= {
                 "power": np.mean(calibration(scores) <= LEVEL) if len(scores.raw) else 0.0,
@@ -135,25 +146,33 @@ def estimate_power(
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("departure")
 
 
-def _joined(rounds: list[list[Scores]]) -> tuple[Scores, Calibration]:
-    """Each round has the scores of a table, and then those of its control if there is one."""
-    controls = (control for scores in rounds for control in scores[1:])
-    return join([scores[0] for scores in rounds]), Calibration.of(controls)
+def _joined(rounds: list[list[Found]], seed: int) -> tuple[Scores, Calibration]:
+    """Each round has the test of a table, and then that of its control if there is one."""
+    tables, controls = [own[0] for own in rounds], [c for own in rounds for c in own[1:]]
+    if any(len(tested_rows(control)) for control in controls):
+        return shared(tables, controls, seed)[:2]
+    scores = join([scores_of(found) for found in tables])
+    return Scores._make(
+        None if part is None else part[scores.raw >= 0] for part in scores
+    ), Calibration()
 
 
 def _control(study: Study, rng: np.random.Generator) -> Study:
     """NB features at the fits of a simulated table, so that each has some like it."""
-    fits = fit_features(study.table.counts, study.layout, study.runner.work)
+    rates, phi = fit_quickly(study.table.counts, study.layout, study.runner.work)
     # Maximum likelihood takes the dispersion for too small, and would do so again.
-    phi = np.nan_to_num(fits.phi) * len(study.size_factors) / max(residual_df(study), 1)
-    return _drawn(study, study.layout.means(np.nan_to_num(fits.rates, posinf=0)), phi, rng)
+    phi *= len(study.size_factors) / max(residual_df(study), 1)
+    rows = np.tile(np.arange(len(phi)), _CONTROL_COPIES)
+    layout = study.layout.take(rows)
+    return _drawn(study, layout.means(rates[rows]), phi[rows], layout, rng)
 
 
-def _drawn(study: Study, mu: np.ndarray, phi: np.ndarray, rng: np.random.Generator) -> Study:
+def _drawn(
+    study: Study, mu: np.ndarray, phi: np.ndarray, layout: Layout, rng: np.random.Generator
+) -> Study:
     # Deep tables stay clear of the largest count that the sampler takes.
     mu = mu / np.maximum(mu.max(axis=1) * (1 + phi) / _LARGEST_MEAN, 1)[:, None]
-    table = CountTable(draw_at(mu, phi, rng), sample_ids=study.table.sample_ids)
-    return study.replace(table=table, seed=int(rng.integers(2**53)))
+    return study.with_counts(draw_at(mu, phi, rng), layout.factors, int(rng.integers(2**53)))
 
 
 @dataclass(frozen=True)
@@ -174,14 +193,14 @@ class _Target:
         if not study.calibrate:
             return cls(n_tested, n_tested, 1, inflations)
         if correlation := Correlation.of(study, tested):
-            found = test.run([study], _ONE, "power", tested[correlation.chosen])[0].fillna(0)
-            weights = [np.ones(len(found))] + [found["weight"].to_numpy()] * len(POOLED)
-            terms = np.arcsinh(found[["statistic", *POOLED]].to_numpy().T)
+            (found,) = test.run([study], None, "power", tested[correlation.chosen])
+            weight, *values = np.nan_to_num([found[k] for k in ("weight", "statistic", *POOLED)])
+            weights, terms = [np.ones(len(weight))] + [weight] * len(POOLED), np.arcsinh(values)
             inflations = [
                 correlation.inflation(values - values.mean(), own, n_tested)
                 for values, own in zip(terms, weights, strict=True)
             ]
-        copies = copies_needed(study, n_tested)
+        copies = control_copies(study, n_tested)
         return cls(n_tested, expected_size(n_tested, copies), copies / (1 + copies), inflations)
 
     def power(self, null: TableEvidence, affected: TableEvidence) -> list[float]:

@@ -55,12 +55,14 @@ class Round:
         rng, table = np.random.default_rng(self.study.seed), self.study.table
         counts, names = dense(table.counts), list(table.feature_ids)
         counts, planted = _planted(counts, self.mock, self.effects, rng)
+        factors = self.study.factors
         if self.rest is not None:
             counts, names = np.vstack([counts, self.rest]), [*names, _REST]
+            factors = None if factors is None else np.vstack([factors, np.ones(len(self.rest))])
         if self.shares.min() < 1:
             counts = rng.binomial(counts, self.shares)
         study = self.study.replace(
-            table=CountTable(counts, names, table.sample_ids),
+            table=CountTable(counts, names, table.sample_ids, size_factors=factors),
             size_factors=self.study.size_factors * self.shares,
             runner=Runner(work.threads, progress=False),
         )

@@ -132,8 +132,8 @@ class Trials:
         self.features = some_features(study, "mock features", _POOL * self.count)
         self.pool, self.controls = part_with_controls(study, self.features, _MOST_CONTROLS)
         self.reads = np.asarray(study.table.counts.sum(axis=0))
-        some = self.pool.table.counts[:: -(-len(self.features) // _LEAST_FEATURES)]
-        phi = fit_features(some, study.layout, study.runner.work, method="apl").phi
+        some = self.features[:: -(-len(self.features) // _LEAST_FEATURES)]
+        phi = fit_features(*study.part(some), study.runner.work, method="apl").phi
         self.effects = LARGE_EFFECTS if np.nanmedian(phi) >= _VERY_DISPERSED else EFFECTS
         self.by_test = {
             name: Trial(tool, Record(len(splits)), Record(len(splits)), Record(len(splits)))

@@ -31,19 +31,21 @@ _FEWEST_FOR_DEPTH = 10
 _EVEN_DEPTHS = 0.15
 
 
-SizeFactors: TypeAlias = "str | ArrayLike | Mapping[str, float] | pd.Series"
+SizeFactors: TypeAlias = "str | ArrayLike | Mapping[str, float] | pd.Series | pd.DataFrame"
 
 
 def size_factors(table: CountTable, method: SizeFactors = "auto") -> tuple[np.ndarray, str]:
-    """One factor per sample, and the name of the method that gave them.
+    """One factor per sample, or per count, and the name of the method that gave them.
 
     ``method`` is one of ``METHODS``, the name of a metadata column, or the numbers themselves:
-    in sample order, or as a Series or dict by sample id. Given numbers must be positive. The
-    estimate for a sample without reads is 0, and a notice about it joins ``table.notices``.
+    in the table's order, or labelled by id. Given numbers must be positive. The estimate for a
+    sample without reads is 0, and a notice about it joins ``table.notices``.
     """
     if not (isinstance(method, str) and method in METHODS):
         factors = _given(table, method)
-        _refuse_if_blind_to_depth(table, factors)
+        _refuse_if_blind_to_depth(
+            table, factors if factors.ndim == 1 else split_factors(factors)[1]
+        )
         return factors, "given"
     totals = _totals(table.counts)
     if method == "auto":
@@ -67,6 +69,21 @@ def size_factors(table: CountTable, method: SizeFactors = "auto") -> tuple[np.nd
             f"{len(totals):,}): {ids.listing(table.sample_ids[totals == 0])}.",
         )
     return estimate(table.counts, method), method
+
+
+def split_factors(
+    matrix: np.ndarray, *, free_scale: bool = True
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A factor for each feature, one for each sample, and one for each count: their product is
+    `matrix`. Only the samples' need not be about 1. Without a `free_scale` the features' are 1."""
+    used = matrix[0] > 0
+    logs = np.log(matrix[:, used])
+    by_sample = logs.mean(axis=0)
+    logs -= by_sample
+    by_feature = logs.mean(axis=1) * free_scale
+    sizes, relative = np.zeros(len(used)), np.ones(matrix.shape)
+    sizes[used], relative[:, used] = np.exp(by_sample), np.exp(logs - by_feature[:, None])
+    return np.exp(by_feature), sizes, relative
 
 
 def _notify(table: CountTable, notice: str) -> None:
@@ -167,16 +184,14 @@ def _given(table: CountTable, given: Any) -> np.ndarray:
         given = pd.Series(given)
     if isinstance(given, pd.Series) and not ids.is_default(given.index):
         given = given.iloc[ids.positions(table.sample_ids, given.index, "the size factors")]
+    if isinstance(given, pd.DataFrame):
+        given = _aligned(table, given)
     if np.shape(given) == table.shape:
-        raise InputError(
-            "The size factors differ between features, as length offsets do, and the analyses take "
-            "one for each sample. Do without them by size_factors='auto' (--size-factors auto), or "
-            "import the counts with tximport's countsFromAbundance='lengthScaledTPM'."
-        )
+        return _given_matrix(table, given)
     if np.shape(given) != table.shape[1:]:
         raise InputError(
-            f"Size factors must be one number for each of the {table.shape[1]:,} samples, "
-            f"but have the shape {np.shape(given)}."
+            f"Size factors must be one number for each of the {table.shape[1]:,} samples, or a "
+            f"matrix of the counts' shape, {table.shape}, but have the shape {np.shape(given)}."
         )
     given = pd.Series(np.asarray(given))
     factors = pd.to_numeric(given, errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
@@ -187,6 +202,40 @@ def _given(table: CountTable, given: Any) -> np.ndarray:
             f"for the samples {ids.listing(table.sample_ids[bad])}."
         )
     return factors
+
+
+def _given_matrix(table: CountTable, given: Any) -> np.ndarray:
+    try:
+        factors = np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The size factors are not numbers: {error}") from None
+    # What was estimated for a sample without reads is no use, and no harm.
+    empty = (_totals(table.counts) == 0) & ~(factors > 0).all(axis=0)
+    if len(bad := np.argwhere(~((np.isfinite(factors) & (factors > 0)) | empty))):
+        row, column = bad[0]
+        raise InputError(
+            f"Size factors must be positive and finite, but {len(bad):,} are not, such as "
+            f"{factors[row, column]:g} for {table.feature_ids[row]!r} in "
+            f"{table.sample_ids[column]!r}. If they are offsets, give their exponentials."
+        )
+    return np.where(empty, 0, factors)
+
+
+def _aligned(table: CountTable, given: pd.DataFrame) -> pd.DataFrame:
+    """In the table's order, by whichever labels it has. Like an AnnData, it may lie on its side."""
+    if table.sample_ids.isin(ids.as_text(given.index)).all() and not (
+        table.sample_ids.isin(ids.as_text(given.columns)).all()
+    ):
+        given = given.T
+    if not ids.is_default(given.columns):
+        given = given.iloc[:, ids.positions(table.sample_ids, given.columns, "the size factors")]
+    if ids.is_default(given.index):
+        return given
+    rows = ids.checked(given.index, "feature").get_indexer(table.feature_ids)
+    if (rows < 0).any():
+        absent = ids.listing(table.feature_ids[rows < 0])
+        raise InputError(f"The size factors have no row for the features {absent}.")
+    return given.iloc[rows]
 
 
 def _totals(counts: Counts) -> np.ndarray:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A design matrix with its size factors. Unlike a study, it is small to send.
+    """A design matrix with its size factors.
 
     Samples with the same row of the matrix have one covariate *pattern*, and share a rate.
     """
@@ -19,12 +19,36 @@ class Layout:
     patterns: np.ndarray
     """The pattern of each sample."""
     sizes: np.ndarray
+    factors: np.ndarray | None = None
+    """Features × samples, about 1: what a count's size factor is, over its sample's. With them a
+    layout serves those features alone."""
 
     @classmethod
-    def of(cls, matrix: np.ndarray, sizes: np.ndarray) -> Layout:
+    def of(cls, matrix: np.ndarray, sizes: np.ndarray, factors: np.ndarray | None = None) -> Layout:
         patterns = distinct_rows(matrix)
         first = np.unique(patterns, return_index=True)[1]
-        return cls(np.ascontiguousarray(matrix[first], float), patterns, np.asarray(sizes, float))
+        rows = np.ascontiguousarray(matrix[first], float)
+        return cls(rows, patterns, np.asarray(sizes, float), factors)
+
+    def under(self, matrix: np.ndarray) -> Layout:
+        """These size factors with another design matrix."""
+        return Layout.of(matrix, self.sizes, self.factors)
+
+    def take(self, features: np.ndarray | slice | int) -> Layout:
+        """The layout of some of the features."""
+        return self if self.factors is None else replace(self, factors=self.factors[features])
+
+    @property
+    def count_sizes(self) -> np.ndarray:
+        """The size factor of each count, in a shape that fits μ."""
+        return self.sizes if self.factors is None else self.factors * self.sizes
+
+    @property
+    def depths(self) -> np.ndarray:
+        """The sum of the size factors in each pattern, in a shape that fits the rates."""
+        order = np.argsort(self.patterns, kind="stable")
+        starts = np.searchsorted(self.patterns[order], np.arange(len(self.rows)))
+        return np.add.reduceat(self.count_sizes[..., order], starts, axis=-1)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -33,7 +57,7 @@ class Layout:
 
     def means(self, rates: np.ndarray) -> np.ndarray:
         """μ for each sample, from rates whose last axis is the patterns."""
-        return rates[..., self.patterns] * self.sizes
+        return rates[..., self.patterns] * self.count_sizes
 
     def by_sample(self, values: np.ndarray) -> np.ndarray:
         """Dispersions or the like, whose last axis is 1 or the patterns, in a shape that fits μ."""

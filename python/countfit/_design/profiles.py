@@ -12,13 +12,17 @@ from .study import Study
 
 def commonest(study: Study, samples: np.ndarray, most: int) -> np.ndarray:
     """The counts of `samples` (rows) in the `most` features with the most reads (columns)."""
-    features = np.argsort(-study.totals, kind="stable")[: min(most, np.count_nonzero(study.totals))]
-    return dense(study.table.counts[features][:, samples]).T
+    return dense(study.table.counts[_commonest(study, most)][:, samples]).T
+
+
+def _commonest(study: Study, most: int) -> np.ndarray:
+    return np.argsort(-study.totals, kind="stable")[: min(most, np.count_nonzero(study.totals))]
 
 
 def log_profiles(study: Study, samples: np.ndarray, most: int) -> np.ndarray:
     """The same as centred logarithms, at a common depth."""
-    rates = commonest(study, samples, most) / study.size_factors[samples, None]
+    sizes = np.atleast_2d(study.layout.take(_commonest(study, most)).count_sizes)
+    rates = commonest(study, samples, most) / sizes[:, samples].T
     # Half the feature's mean keeps zeros finite, and wild counts from deciding.
     logs = np.log(rates + rates.mean(axis=0) / 2 + 1e-300)
     return logs - logs.mean(axis=0)

@@ -18,14 +18,15 @@ import pandas as pd
 from countfit import _core
 from countfit._base.errors import InputError
 from countfit._base.runner import Runner
-from countfit._base.types import DesignLike, Seed
-from countfit._data.size_factors import SizeFactors, size_factors
+from countfit._base.types import Counts, DesignLike, Seed
+from countfit._data.size_factors import SizeFactors, size_factors, split_factors
 from countfit._data.table import CountTable
 from countfit.io import TableLike, as_table
 from countfit.io.sheets import SheetLike
 from countfit.limits import MAX_RESAMPLES
 
 from . import inputs
+from .columns import spans
 from .design import Design, build_design
 from .layout import Layout
 from .subjects import Subject, check_subject, split_subject, subject_codes
@@ -60,7 +61,7 @@ class Options(TypedDict, total=False):
     """Leave out, and list, the samples with a missing value in a variable of the design."""
     size_factors: SizeFactors | None
     """``auto`` (default), ``total``, ``capped``, ``ratio``, ``poscounts``, ``tmm``, a column of the
-    metadata, or a number per sample."""
+    metadata, a number per sample, or a features × samples matrix."""
     min_total: int
     """Features with fewer reads are not tested (default 10)."""
     n_resamples: int | None
@@ -93,6 +94,18 @@ class Study:
     seed: int
     runner: Runner
     subject: Subject = None
+    feature_scales: pd.Series | None = None
+    """By id: what each row of a given matrix of size factors was divided by, to make `factors`."""
+
+    @property
+    def factors(self) -> np.ndarray | None:
+        """As in `Layout`. The table carries them, so that they follow every selection."""
+        return self.table.size_factors
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """For what several analyses of one study need, and any of them may work out."""
+        return {}
 
     @cached_property
     def subjects(self) -> np.ndarray | None:
@@ -101,7 +114,13 @@ class Study:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.design.matrix, self.size_factors)
+        return Layout.of(self.design.matrix, self.size_factors, self.factors)
+
+    def part(self, features: np.ndarray) -> tuple[Counts, Layout]:
+        """The counts at these positions, and their layout."""
+        if _some(features, len(self.table.feature_ids)) is None:
+            return self.table.counts, self.layout
+        return self.table.counts[features], self.layout.take(features)
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -134,6 +153,13 @@ class Study:
                 size_factors=self.size_factors[columns],
             )
         return study
+
+    def with_counts(self, counts: Counts, factors: np.ndarray | None, seed: int) -> Study:
+        """The study of simulated features, which go by their numbers."""
+        table = self.table.with_counts(counts)
+        table.feature_ids, table.size_factors = pd.RangeIndex(counts.shape[0]), factors
+        table.annotations = pd.DataFrame(index=table.feature_ids)
+        return self.replace(table=table, seed=seed)
 
     def seed_for(self, purpose: str, index: int = 0) -> int:
         """A seed that is independent of those for other purposes."""
@@ -219,6 +245,13 @@ def prepare(data: TableLike | Study, design: DesignLike | Design, options: Optio
     )
     built = build_design(design, table.metadata)
     sizes, method_name = size_factors(table, method)
+    table, scales = table.select(), None
+    table.size_factors = None
+    if sizes.ndim == 2:
+        # Only an intercept takes up the scale of a row.
+        free_scale = spans(built.matrix, np.ones(len(built.matrix)))
+        by_feature, sizes, table.size_factors = split_factors(sizes, free_scale=free_scale)
+        scales = pd.Series(by_feature, table.feature_ids)
     inputs.require_reads(table, built, sizes)
     return Study(
         table=table,
@@ -232,6 +265,7 @@ def prepare(data: TableLike | Study, design: DesignLike | Design, options: Optio
         seed=seed_from(options.get("rng")),
         runner=Runner(threads, executor, options.get("progress")),
         subject=subject,
+        feature_scales=scales,
     )
 
 
@@ -246,7 +280,7 @@ def map_features(
     runner = jobs[0][0].runner
     splits = [study.split(features) for study, features, _ in jobs]
     pieces = (
-        (len(piece), (study.table.counts[piece], study.layout, piece, *arguments))
+        (len(piece), (*study.part(piece), piece, *arguments))
         for (study, _, arguments), split in zip(jobs, splits, strict=True)
         for piece in split
     )

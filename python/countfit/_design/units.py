@@ -32,6 +32,9 @@ def summed(study: Study, units: np.ndarray, blocks: pd.Series | None, names: pd.
     if len(first) < len(units):
         table = _summed_table(table, units, first, names[first])
         matrix, sizes = _means(matrix, units), np.bincount(units, sizes)
+        if study.factors is not None:
+            sums = pd.DataFrame(study.layout.count_sizes.T).groupby(units).sum()
+            table.size_factors = np.ascontiguousarray(sums.T) / sizes
         variables = pd.DataFrame(
             {name: _shared(column, units, first) for name, column in variables.items()},
             table.sample_ids,

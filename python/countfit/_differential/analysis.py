@@ -147,8 +147,9 @@ def _by_group(
         return {}
     groups = groups.remove_unused_categories()
     inside, counts = indicators(groups.codes), study.table.counts
+    depths = (sizes if study.factors is None else study.factors * sizes) @ inside
     parts = {
-        "mean": (counts @ inside) * (sizes.mean() / (sizes @ inside)),
+        "mean": (counts @ inside) * (sizes.mean() / depths),
         "prevalence": ((counts != 0) @ inside) / inside.sum(axis=0),
     }
     return {

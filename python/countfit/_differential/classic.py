@@ -7,7 +7,6 @@ import math
 import numpy as np
 
 from countfit._design.hypothesis import Hypothesis
-from countfit._design.layout import Layout
 from countfit._design.study import Study
 from countfit._model.dispersion.models import shrunken
 from countfit._model.genewise import fit_features
@@ -24,8 +23,8 @@ def wald(study: Study, hypothesis: Hypothesis) -> Outcome:
 
     if hypothesis.n_tested > 1:
         return _likelihood_ratio(study, hypothesis, shrink=False)
-    layout = Layout.of(hypothesis.matrix, study.size_factors)
-    fit = fit_features(study.table.counts[study.testable], layout, study.runner.work, errors=True)
+    counts, layout = study.part(study.testable)
+    fit = fit_features(counts, layout.under(hypothesis.matrix), study.runner.work, errors=True)
     with np.errstate(invalid="ignore", divide="ignore"):
         statistic = fit.coef[:, -1] / fit.se[:, -1]
     effect = normal_interval(fit.coef[:, -1] / math.log(2), fit.se[:, -1] / math.log(2))
@@ -42,12 +41,12 @@ def edger_lrt(study: Study, hypothesis: Hypothesis) -> Outcome:
 def _likelihood_ratio(study: Study, hypothesis: Hypothesis, *, shrink: bool) -> Outcome:
     from scipy.special import chdtrc
 
-    counts, work = study.table.counts[study.testable], study.runner.work
+    (counts, layout), work = study.part(study.testable), study.runner.work
     if not counts.shape[0]:
         return Outcome.of_testable(study, {}, pvalue=np.empty(0))
-    full, null = (Layout.of(x, study.size_factors) for x in (hypothesis.matrix, hypothesis.null))
+    full, null = layout.under(hypothesis.matrix), layout.under(hypothesis.null)
     phi = shrunken(counts, full, work).phi[:, 0] if shrink else fit_features(counts, full, work).phi
-    fit, reduced = (fit_features(counts, layout, work, phi=phi) for layout in (full, null))
+    fit, reduced = (fit_features(counts, each, work, phi=phi) for each in (full, null))
     statistic, effect = np.maximum(2 * (fit.loglik - reduced.loglik), 0), {}
     if hypothesis.n_tested == 1:
         change = fit.coef[:, -1] / math.log(2)

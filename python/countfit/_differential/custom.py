@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,9 @@ from countfit._design.study import Study
 
 from .outcome import Outcome
 
-Pipeline = Callable[[pd.DataFrame, pd.DataFrame, pd.Series], ArrayLike]
-"""From counts, a design matrix and size factors to a p-value for the design's last column."""
+Pipeline = Callable[[pd.DataFrame, pd.DataFrame, Any], ArrayLike]
+"""From counts, a design matrix and size factors to a p-value for the design's last column.
+The size factors are a Series, or a DataFrame like the counts if they were given so."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Custom:
         )
         # DESeq2 goes astray on size factors far from 1.
         centred = pd.Series(sizes / np.exp(np.log(sizes).mean()), table.sample_ids)
+        if study.factors is not None:
+            centred = pd.DataFrame(study.factors[rows], counts.index, counts.columns) * centred
         answer = self.pipeline(counts, design, centred)
         if isinstance(answer, pd.Series) and len(answer) and answer.index.isin(counts.index).all():
             answer = answer.reindex(counts.index)

@@ -79,8 +79,8 @@ def deseq2(study: Study, hypothesis: Hypothesis) -> Outcome:
         )
     counts, kept = study.table.counts, study.totals > 0
     sizes, method = _size_factors(study)
-    full = Layout.of(hypothesis.matrix, sizes)
-    null = Layout.of(hypothesis.null, sizes) if hypothesis.n_tested > 1 else None
+    full = Layout.of(hypothesis.matrix, sizes, study.factors).take(kept)
+    null = full.under(hypothesis.null) if hypothesis.n_tested > 1 else None
     cutoff = fdtri(p, n - p, _COOKS_QUANTILE)
     with_reads = counts if kept.all() else counts[np.flatnonzero(kept)]
     fits = _Fits(**_core.fit_deseq2(with_reads, full, null, cutoff, study.runner.work))

@@ -36,8 +36,8 @@ def edger(study: Study, hypothesis: Hypothesis) -> Outcome:
 def _test(data: Expressed) -> Answer:
     from scipy.special import fdtrc
 
-    counts, work, layout = data.counts, data.work, Layout.of(data.matrix, data.sizes)
-    pooled = Layout(np.ones((1, 1)), np.zeros_like(layout.patterns), data.sizes)
+    counts, work, layout = data.counts, data.work, Layout.of(data.matrix, data.sizes, data.factors)
+    pooled = Layout(np.ones((1, 1)), np.zeros_like(layout.patterns), data.sizes, data.factors)
     abundance = _shrunk(data, pooled, _READS_FOR_ABUNDANCE, _DISPERSION_FOR_ABUNDANCE)[0]
     dispersion = _dispersion(data, layout, abundance)
     model = Quasi(dispersion, 1, adjustments(dispersion, data.sizes.sum()))
@@ -51,7 +51,7 @@ def _test(data: Expressed) -> Answer:
     moderated = squeeze(full.quasi_dispersions, full.df, covariate=abundance, robust=True)
     variances = np.where(moderated.variances > NO_VARIANCE, moderated.variances, np.nan)
     df = np.minimum(full.df + moderated.prior_df, len(abundance) * data.residual_df)
-    null = Layout.of(data.matrix[:, : -data.n_tested], data.sizes)
+    null = layout.under(data.matrix[:, : -data.n_tested])
     gain = deviances(counts, null, model._replace(adjustments=None), work).plain - full.plain
     f = np.maximum(gain, 0) / data.n_tested / variances
     columns = {"statistic": f, "pvalue": fdtrc(data.n_tested, df, f)}
@@ -68,8 +68,7 @@ def _test(data: Expressed) -> Answer:
 
 def _shrunk(data: Expressed, layout: Layout, reads: float, phi: float) -> np.ndarray:
     """The last coefficient and its error, in log₂, with `reads` more in an average sample."""
-    extra = reads * data.sizes / data.sizes.mean()
-    fits = _core.fit_with_extra_reads(data.counts, layout, extra, phi, data.work)
+    fits = _core.fit_with_extra_reads(data.counts, layout, reads, phi, data.work)
     return fits.T / math.log(2)
 
 
@@ -77,8 +76,8 @@ def _dispersion(data: Expressed, layout: Layout, abundance: np.ndarray) -> float
     """The common NB dispersion of the most abundant features."""
     share = share_of(len(abundance) * math.sqrt(data.residual_df), all_up_to=20, least=0.02)
     top = np.sort(np.argsort(-abundance)[: math.ceil(share * len(abundance))])
-    found = Common().estimate(data.counts[top], layout, data.work).parameters["dispersion"]
-    return float(np.clip(found, *_DISPERSION_RANGE))
+    found = Common().estimate(data.counts[top], layout.take(top), data.work)
+    return float(np.clip(found.parameters["dispersion"], *_DISPERSION_RANGE))
 
 
 def _scale(abundance: np.ndarray, fit: Deviances) -> float:

@@ -15,6 +15,7 @@ from countfit._data.size_factors import estimate
 from countfit._data.tmm import log_factors
 from countfit._design.columns import independent
 from countfit._design.hypothesis import Hypothesis
+from countfit._design.layout import Layout
 from countfit._design.study import Study
 
 from .outcome import Outcome
@@ -48,6 +49,8 @@ class Expressed:
     """Of full rank, with the tested columns last."""
     n_tested: int
     work: Work
+    factors: np.ndarray | None = None
+    """As in `Layout`."""
 
     @property
     def residual_df(self) -> int:
@@ -72,7 +75,7 @@ def on_expressed(
     columns, details = Answer({"pvalue": np.full(np.count_nonzero(kept), np.nan)}, {})
     # A lone feature would be its own library size.
     if np.count_nonzero(kept) > (0 if chosen else 1):
-        expressed = _normalised(counts if kept.all() else counts[kept], study, hypothesis)
+        expressed = _normalised(*study.part(np.flatnonzero(kept)), study, hypothesis)
         if expressed.n_tested and expressed.residual_df:
             columns, details = test(expressed)
     return Outcome.of(kept, "filtered", details, **columns)
@@ -94,14 +97,14 @@ def passes_filter(
     return (_core.samples_reaching(counts, least) >= needed - 1e-6) & (totals >= _LEAST_TOTAL)
 
 
-def _normalised(counts: Counts, study: Study, hypothesis: Hypothesis) -> Expressed:
+def _normalised(counts: Counts, layout: Layout, study: Study, hypothesis: Hypothesis) -> Expressed:
     matrix, n_tested, work = hypothesis.matrix, hypothesis.n_tested, study.runner.work
     totals = estimate(counts, "total")
     used = totals > 0
     if study.size_factors_chosen:
         logs = np.log(study.size_factors)
         sizes = np.exp(logs - logs[used].mean() + np.log(totals[used]).mean())
-        return Expressed(counts, sizes, matrix, n_tested, work)
+        return Expressed(counts, sizes, matrix, n_tested, work, layout.factors)
     if not used.all():
         columns = independent(matrix[used])
         counts, matrix = counts[:, used], matrix[used][:, columns]

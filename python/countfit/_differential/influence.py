@@ -6,7 +6,6 @@ import numpy as np
 
 from countfit._data.values import dense
 from countfit._design.hypothesis import Hypothesis
-from countfit._design.layout import Layout
 from countfit._design.study import Study
 from countfit._model.genewise import fit_features
 from countfit._model.residuals import normal_scores, pearson
@@ -31,21 +30,21 @@ def decisive_samples(
     tested, found = Tested.of(hypothesis), np.full(len(features), -1)
     if tested.df < 2:
         return found
-    null, n_tested = Layout.of(hypothesis.null, study.size_factors), hypothesis.n_tested
+    counts, layout = study.part(features)
+    null, n_tested, work = layout.under(hypothesis.null), hypothesis.n_tested, study.runner.work
     # A sample that has a coefficient to itself cannot be left out.
     own = np.where(tested.freedom > 1e-9, tested.freedom, np.inf)
     under_null = own + np.square(tested.columns).sum(axis=1)
     critical = n_tested * fdtri(n_tested, tested.df - 1, 0.95) / (tested.df - 1)
-    counts, work = study.table.counts[features], study.runner.work
     phi = np.full(len(features), _WORKING_PHI)
     rates = fit_features(counts, null, work, phi=phi).rates
     step = max(_COUNTS_AT_ONCE // len(own), 1)
     for start in range(0, len(features), step):
         rows = slice(start, start + step)
         if by_means:
-            before = pearson(dense(counts[rows]), null.means(rates[rows]), _WORKING_PHI)
+            before = pearson(dense(counts[rows]), null.take(rows).means(rates[rows]), _WORKING_PHI)
         else:
-            before = normal_scores(counts[rows], null, rates[rows], phi[rows], work)
+            before = normal_scores(counts[rows], null.take(rows), rates[rows], phi[rows], work)
         before -= before @ tested.null @ tested.null.T
         effect = before @ tested.columns
         after = np.square(before - effect @ tested.columns.T)

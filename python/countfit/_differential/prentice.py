@@ -7,9 +7,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+
+from countfit import _core
+from countfit._base.runner import Work
+from countfit._base.types import Counts
+from countfit._design.layout import distinct_rows
 
 # Arrangements are made and used in batches of this many, which stay in the cache.
 _BATCH = 1000
@@ -24,56 +29,85 @@ _DECIMALS = 8
 class Comparison:
     """Samples in blocks, each with a label. Under the null, labels are exchangeable in a block."""
 
-    blocks: list[np.ndarray]
-    """The positions of each block's samples. Scores have them in this order."""
+    blocks: Blocks
     labels: np.ndarray
-    """The label of each of those samples, from 0."""
+    """The label of each of their samples, from 0."""
     coding: np.ndarray
     """Labels × regressors: indicators for groups, or one column for a trend."""
 
     @cached_property
-    def spans(self) -> list[slice]:
-        return spans(self.blocks)
-
-    @cached_property
     def regressors(self) -> np.ndarray:
         """Samples × regressors, centred in each block."""
-        return centred(self.coding[self.labels], self.spans)
+        return self.blocks.centred(self.coding[self.labels])
 
     @property
     def n_free(self) -> int:
         """The degrees of freedom within the blocks."""
-        return len(self.labels) - len(self.blocks)
+        return len(self.labels) - len(self.blocks.ends)
 
     def n_arrangements(self, most: float) -> float:
         """The number of distinct ways to place the labels, or infinity if it is above `most`."""
-        logarithm = 0.0
-        for span in self.spans:
-            sizes = np.bincount(self.labels[span])
-            logarithm += math.lgamma(sizes.sum() + 1) - sum(math.lgamma(s + 1) for s in sizes)
+        from scipy.special import gammaln
+
+        cells = np.unique(self.blocks.codes * len(self.coding) + self.labels, return_counts=True)[1]
+        logarithm = gammaln(self.blocks.sizes + 1).sum() - gammaln(cells + 1).sum()
         return round(math.exp(logarithm)) if logarithm <= math.log(most) else math.inf
 
 
-def spans(blocks: list[np.ndarray]) -> list[slice]:
-    """The columns that each block takes in the scores."""
-    ends = np.cumsum([0, *map(len, blocks)])
-    return [slice(start, end) for start, end in itertools.pairwise(ends)]
+class Blocks(NamedTuple):
+    """Samples that are ranked together. Scores have them in this order."""
+
+    samples: np.ndarray
+    """The positions of the samples of each block in turn."""
+    ends: np.ndarray
+    """Where each block ends among those."""
+
+    @classmethod
+    def of(cls, members: list[np.ndarray]) -> Blocks:
+        return cls(np.concatenate(members), np.cumsum([len(block) for block in members]))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.ends, prepend=0)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """The block of each sample."""
+        return np.repeat(np.arange(len(self.ends)), self.sizes)
+
+    def sums(self, values: np.ndarray, axis: int = 0) -> np.ndarray:
+        return np.add.reduceat(values, self.ends - self.sizes, axis=axis)
+
+    def centred(self, columns: np.ndarray) -> np.ndarray:
+        """Columns less their mean in each block."""
+        return np.asarray(columns - (self.sums(columns) / self.sizes[:, None])[self.codes])
+
+    def ranked(self, values: np.ndarray) -> np.ndarray:
+        """One row of `scores`, of a positive number for each sample."""
+        ones = np.ones((1, len(values)), dtype=np.int64)
+        return scores(ones, 1 / values, self, None, Work())[0]
 
 
-def centred(columns: np.ndarray, spans: list[slice]) -> np.ndarray:
-    """Columns less their mean in each block."""
-    return np.concatenate([columns[span] - columns[span].mean(axis=0) for span in spans])
+class Thinning(NamedTuple):
+    """Keeps a share of each sample's reads, several times over."""
+
+    shares: np.ndarray
+    repeats: int
+    keys: np.ndarray
+    """Of each feature's random stream."""
+    seed: int
 
 
-def scores(values: np.ndarray, blocks: list[np.ndarray]) -> np.ndarray:
-    """Centred mid-ranks within each block, over the block's size plus one (Prentice 1979)."""
-    return np.hstack(
-        [
-            (pd.DataFrame(values[:, block]).rank(axis=1).to_numpy() - (len(block) + 1) / 2)
-            / (len(block) + 1)
-            for block in blocks
-        ]
-    )
+def scores(
+    counts: Counts, sizes: np.ndarray, blocks: Blocks, thinning: Thinning | None, work: Work
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centred mid-ranks of counts over sizes, over the block's size plus one (Prentice 1979).
+
+    The first are those of the thinning with the fewest ties, and the second the average over all.
+    A feature without small counts needs none: dividing by depth is then as good.
+    """
+    found = _core.rank_scores(counts, sizes, blocks, thinning, work)
+    return (found, found) if thinning is None else (found[::2], found[1::2])
 
 
 def statistics(
@@ -90,7 +124,7 @@ def statistics(
     from scipy.special import chdtrc
 
     regressors = comparison.regressors if regressors is None else regressors
-    whitening, df = _whitening(scored, comparison.spans, regressors)
+    whitening, df = _whitening(scored, comparison.blocks, regressors)
     sums = np.einsum("fn,nq->fq", scored if tested is None else tested, regressors)
     statistic = np.square(np.einsum("fq,fqr->fr", sums, whitening)).sum(axis=1)
     return statistic, chdtrc(np.maximum(df, 1), statistic)
@@ -126,14 +160,14 @@ def permutation_pvalues(
     return (matches + 1) / (tried + 1)
 
 
-def _whitening(
-    scored: np.ndarray, spans: list[slice], x: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _whitening(scored: np.ndarray, blocks: Blocks, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each feature, a root of the pseudo-inverse of its sums' covariance, and its rank."""
-    covariance = np.zeros((len(scored), x.shape[1], x.shape[1]))
-    for span in spans:
-        spread = np.square(scored[:, span]).sum(axis=1) / (span.stop - span.start - 1)
-        covariance += spread[:, None, None] * (x[span].T @ x[span])
+    spreads = blocks.sums(np.square(scored), axis=1) / (blocks.sizes - 1)
+    if len(blocks.ends) == 1:
+        products = (x.T @ x)[None]
+    else:
+        products = blocks.sums(x[:, :, None] * x[:, None, :])
+    covariance = np.einsum("fb,bqr->fqr", spreads, products)
     values, vectors = np.linalg.eigh(covariance)
     kept = values > 1e-10 * values[:, -1:]
     return vectors / np.sqrt(np.where(kept, values, np.inf))[:, None, :], kept.sum(axis=1)
@@ -151,12 +185,16 @@ def _matches(
     The null distribution depends on a feature only through its pattern of ties, and the statistic
     is discrete, so thousands of features come down to a few hundred distinct cases.
     """
-    ordered = np.hstack([np.sort(scored[:, span], axis=1) for span in comparison.spans])
-    patterns, pattern_of = np.unique(ordered, axis=0, return_inverse=True)
+    blocks = comparison.blocks
+    # Scores are far below 4 in size, so this sorts within the blocks.
+    order = np.argsort(scored + 4 * blocks.codes, axis=1)
+    ordered = np.take_along_axis(scored, order, axis=1)
+    pattern_of = distinct_rows(ordered)
+    patterns = ordered[np.unique(pattern_of, return_index=True)[1]]
     observed = observed.round(_DECIMALS)
-    cases, case_of = np.unique(pattern_of.ravel() + 1j * observed, return_inverse=True)
+    cases, case_of = np.unique(pattern_of + 1j * observed, return_inverse=True)
     pattern, bar = cases.real.astype(int), cases.imag - 10.0**-_DECIMALS
-    whitening = _whitening(patterns, comparison.spans, comparison.regressors)[0]
+    whitening = _whitening(patterns, blocks, comparison.regressors)[0]
     matches, tried = np.zeros((2, len(cases)), dtype=np.int64)
     for labels in batches:
         active = np.flatnonzero(matches < enough)
@@ -177,12 +215,12 @@ def _matches(
 def _random_arrangements(comparison: Comparison, count: int, seed: int) -> Iterator[np.ndarray]:
     rng = np.random.default_rng(seed)
     for start in range(0, count, _BATCH):
-        labels = np.tile(comparison.labels, (min(_BATCH, count - start), 1))
-        yield np.hstack([rng.permuted(labels[:, span], axis=1) for span in comparison.spans])
+        chances = rng.random((min(_BATCH, count - start), len(comparison.labels)))
+        yield comparison.labels[np.argsort(chances + comparison.blocks.codes, axis=1)]
 
 
 def _all_arrangements(comparison: Comparison) -> Iterator[np.ndarray]:
-    by_block = [_arrangements_of(comparison.labels[span]) for span in comparison.spans]
+    by_block = list(map(_arrangements_of, np.split(comparison.labels, comparison.blocks.ends[:-1])))
     shape = [len(block) for block in by_block]
     for start in range(0, math.prod(shape), _BATCH):
         rows = np.unravel_index(np.arange(start, min(start + _BATCH, math.prod(shape))), shape)

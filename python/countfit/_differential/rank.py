@@ -12,9 +12,9 @@ from countfit._base import ids
 from countfit._base.result import Result, Views, format_pvalue
 from countfit._base.runner import Work
 from countfit._base.types import Counts, DesignLike
-from countfit._data.values import dense
 from countfit._design.comparison import comparison_of
 from countfit._design.hypothesis import Hypothesis
+from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare
 from countfit._design.terms import ContrastLike, target_of
 from countfit.io import TableLike
@@ -150,7 +150,7 @@ def rank_test(
         features=study.annotated(features),
         term=plan.term,
         groups=plan.groups,
-        n_blocks=len(plan.comparison.blocks),
+        n_blocks=len(plan.comparison.blocks.ends),
         method=plan.method,
         smallest_pvalue=smallest,
         compared=hypothesis.describe(),
@@ -183,7 +183,7 @@ def _outcome(study: Study, plan: Plan, depths: Depths) -> Outcome:
     found = [np.empty((0, len(names)))]
     if len(study.testable):
         pieces = (
-            (len(rows), (study.table.counts[rows], rows, plan, depths))
+            (len(rows), (*study.part(rows), rows, plan, depths))
             for rows in study.split(study.testable)
         )
         found = study.runner.map(_test, pieces, total=len(study.testable), label="Rank test")
@@ -197,9 +197,9 @@ def _outcome(study: Study, plan: Plan, depths: Depths) -> Outcome:
 
 
 def _test(
-    counts: Counts, features: np.ndarray, plan: Plan, depths: Depths, work: Work
+    counts: Counts, layout: Layout, features: np.ndarray, plan: Plan, depths: Depths, work: Work
 ) -> np.ndarray:
-    scored, averaged = depths.scores(dense(counts), features, plan)
+    scored, averaged = depths.scores(counts, layout, features, plan, work)
     return np.column_stack([_effects(plan.adjusted(averaged), plan), *plan.test(scored, averaged)])
 
 
@@ -211,10 +211,8 @@ def _effects(scored: np.ndarray, plan: Plan) -> np.ndarray:
         scale = np.sqrt(np.square(scored).sum(axis=1) * (x @ x))
         return ((scored * x).sum(axis=1) / np.where(scale > 0, scale, 1))[:, None]
     inside = np.eye(len(plan.groups))[comparison.labels]
-    most = np.zeros(len(plan.groups))
-    for span in comparison.spans:
-        size, count = span.stop - span.start, inside[span].sum(axis=0)
-        most += count * (size - count) / (2 * (size + 1))
+    size, count = comparison.blocks.sizes[:, None], comparison.blocks.sums(inside)
+    most = np.sum(count * (size - count) / (2 * (size + 1)), axis=0)
     effects = np.einsum("fn,ng->fg", scored, inside) / most
     if len(plan.groups) == 2:
         return effects[:, 1:]

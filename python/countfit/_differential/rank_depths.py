@@ -6,11 +6,15 @@ a feature that blooms in one group takes reads from all the others there.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from countfit._data.values import dense, detected
+from countfit._base.runner import Work
+from countfit._base.types import Counts
+from countfit._data.values import detected
+from countfit._design.layout import Layout
 from countfit._design.study import Study
 
 from . import prentice
@@ -18,9 +22,6 @@ from .rank_plan import Plan, members
 
 # An average of this many thinnings keeps an eighth of the variance that thinning adds.
 THINNINGS = 8
-_COUNTS_AT_ONCE = 2**20
-# From this count up, dividing by depth is as good as thinning.
-_SMALL_COUNT = 10
 # A difference in depth that random labels often show is part of the null distribution already.
 _DEPTH_LEVEL = 0.05
 # The depths of a trend are matched among this many stretches of it.
@@ -44,29 +45,19 @@ class Depths:
     seed: int = 0
 
     def scores(
-        self, counts: np.ndarray, features: np.ndarray, plan: Plan, n_thinnings: int = THINNINGS
+        self,
+        counts: Counts,
+        layout: Layout,
+        features: np.ndarray,
+        plan: Plan,
+        work: Work,
+        n_thinnings: int = THINNINGS,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rank scores of the thinning with the fewest ties, and the average over all.
-
-        Each feature has its own random numbers, by its position in `features`.
-        """
-        blocks = plan.comparison.blocks
-        scored = prentice.scores(counts / self.sizes, blocks)
-        if self.shares is None:
-            return scored, scored
-        averaged, low = scored.copy(), np.flatnonzero(counts.min(axis=1) < _SMALL_COUNT)
-        step = max(_COUNTS_AT_ONCE // (n_thinnings * len(self.sizes)), 1)
-        for rows in (low[start : start + step] for start in range(0, len(low), step)):
-            thinned = np.repeat(counts[rows, None], n_thinnings, axis=1)
-            for draws, feature in zip(thinned, features[rows], strict=True):
-                some = np.flatnonzero((draws[0] > 0) & (self.shares < 1))
-                rng = np.random.default_rng([self.seed, feature])
-                draws[:, some] = rng.binomial(draws[:, some], self.shares[some])
-            rates = thinned.reshape(-1, len(self.sizes)) / (self.sizes * self.shares)
-            each = prentice.scores(rates, blocks).reshape(len(rows), n_thinnings, -1)
-            averaged[rows] = each.mean(axis=1)
-            scored[rows] = each[np.arange(len(rows)), np.square(each).sum(axis=2).argmax(axis=1)]
-        return scored, averaged
+        """As `prentice.scores`. Each feature has its own random numbers, by its position."""
+        sizes, thinning = replace(layout, sizes=self.sizes).count_sizes, None
+        if self.shares is not None:
+            thinning = prentice.Thinning(self.shares, n_thinnings, features, self.seed)
+        return prentice.scores(counts, sizes, plan.comparison.blocks, thinning, work)
 
 
 def depths_for(study: Study, plan: Plan) -> Depths:
@@ -78,31 +69,37 @@ def depths_for(study: Study, plan: Plan) -> Depths:
     prevalence = detected(study.table.counts)[study.testable]
     order = np.lexsort((study.totals[study.testable], prevalence))[len(prevalence) // 2 :]
     features = np.sort(study.testable[order[:: -(-len(order) // _MOST_TO_CENTRE)]])
-    return _centred(depths, dense(study.table.counts[features]), features, plan)
+    return _centred(depths, study, features, plan)
 
 
 def _matched(sizes: np.ndarray, plan: Plan, seed: int, log2_shift: float = 0.0) -> Depths:
     """Thins each sample to the least depth that any group of its block has at its quantile."""
     comparison = plan.comparison
-    scored = prentice.scores(sizes[None], comparison.blocks)
+    scored = comparison.blocks.ranked(sizes)
     if prentice.statistics(scored, comparison)[1][0] > _DEPTH_LEVEL:
         return Depths(sizes, None, log2_shift, seed)
     labels = comparison.labels
     if not plan.groups:
         labels = (comparison.coding[labels, 0] * _STRETCHES).astype(int)
-    shares = np.ones(len(sizes))
-    for block, span in zip(comparison.blocks, comparison.spans, strict=True):
-        groups = [block[own][np.argsort(sizes[block[own]])] for own in members(labels[span])]
-        quantiles = [(np.arange(len(group)) + 0.5) / len(group) for group in groups]
-        for group, at in zip(groups, quantiles, strict=True):
-            reached = [np.interp(at, q, sizes[g]) for g, q in zip(groups, quantiles, strict=True)]
-            shares[group] = np.min(reached, axis=0) / sizes[group]
+    # Each group of each block in order of depth. Its quantiles are set apart from the others'.
+    blocks, shares = comparison.blocks, np.ones(len(sizes))
+    order = np.lexsort((sizes[blocks.samples], labels, blocks.codes))
+    samples, labels, codes = blocks.samples[order], labels[order], blocks.codes[order]
+    groups = pd.Series(samples).groupby([codes, labels])
+    at = codes + np.asarray((groups.cumcount() + 0.5) / groups.transform("size"))
+    least = sizes[samples]
+    for own in members(labels):
+        first, last = (np.searchsorted(codes[own], codes, side) for side in ("left", "right"))
+        has = first < last
+        within = at[has].clip(at[own][first[has]], at[own][last[has] - 1])
+        least[has] = np.minimum(least[has], np.interp(within, at[own], sizes[samples[own]]))
+    shares[samples] = least / sizes[samples]
     return Depths(sizes, shares, log2_shift, seed)
 
 
-def _centred(depths: Depths, counts: np.ndarray, features: np.ndarray, plan: Plan) -> Depths:
+def _centred(depths: Depths, study: Study, features: np.ndarray, plan: Plan) -> Depths:
     """Shifts the groups' size factors until the median feature does not differ between them."""
-    comparison, sizes = plan.comparison, depths.sizes
+    comparison, sizes, part = plan.comparison, depths.sizes, study.part(features)
     x = plan.adjusted(comparison.regressors.T).T
     x = x[:, np.ptp(x, axis=0) > 0]
     solver = np.linalg.pinv(x)
@@ -110,7 +107,7 @@ def _centred(depths: Depths, counts: np.ndarray, features: np.ndarray, plan: Pla
 
     def slopes(depths: Depths) -> np.ndarray:
         """Features × regressors, in standard deviations of each feature's scores."""
-        scored = plan.adjusted(depths.scores(counts, features, plan, 2)[1])
+        scored = plan.adjusted(depths.scores(*part, features, plan, study.runner.work, 2)[1])
         spread = np.sqrt(np.square(scored).sum(axis=1) / comparison.n_free)
         return np.einsum("fn,qn->fq", scored, solver) / np.where(spread > 0, spread, 1)[:, None]
 
@@ -123,8 +120,8 @@ def _centred(depths: Depths, counts: np.ndarray, features: np.ndarray, plan: Pla
     shift, gain = np.zeros(len(sizes)), 1.0
     for _ in range(_MOST_STEPS):
         step = gain * off
-        shift[np.concatenate(comparison.blocks)] += x @ step
-        total = solver @ shift[np.concatenate(comparison.blocks)] / np.log(2)
+        shift[comparison.blocks.samples] += x @ step
+        total = solver @ shift[comparison.blocks.samples] / np.log(2)
         largest = float(total[np.abs(total).argmax()])
         depths = _matched(sizes * np.exp(shift), plan, depths.seed, largest)
         before, off = off, np.median(slopes(depths), axis=0)

@@ -89,8 +89,9 @@ class Plan:
         """The p-value of a feature without ties that puts the samples in the labels' order."""
         labels = self.comparison.labels
         places = np.arange(len(labels))
-        values = (labels + places / len(labels))[None]
-        scored = prentice.scores(values, [places[span] for span in self.comparison.spans])
+        scored = self.comparison.blocks._replace(samples=places).ranked(
+            1 + labels + places / len(labels)
+        )
         return float(self.test(scored, scored)[1][0])
 
 
@@ -116,13 +117,14 @@ def plan_of(
     used = every[values < 2] if hypothesis.contrast and groups is not None else every
     null = hypothesis.null[:, : -hypothesis.n_real or None]
     strata = _strata(hypothesis.blocks[used], null[used], values[used])
-    blocks = [used[block] for block in members(strata) if np.ptp(values[used[block]])]
-    if not blocks:
+    compared = kinds_within(strata, pd.factorize(values[used])[0])[strata] > 1
+    if not compared.any():
         raise InputError(
             f"A rank test compares samples that differ in {term!r} and agree in the design's other "
             f"factors, and there are none. {_USE_ROBUST}"
         )
-    order = np.concatenate(blocks)
+    blocks = prentice.Blocks.of([used[compared][own] for own in members(strata[compared])])
+    order = blocks.samples
     labels, levels = pd.factorize(values[order], sort=True)
     sizes, names = np.bincount(labels), levels if groups is None else groups.categories[levels]
     if groups is not None or len(levels) == 2:
@@ -164,13 +166,14 @@ def _covariates(null: np.ndarray, comparison: prentice.Comparison, term: str) ->
 
     A feature's ranks bend with a covariate, so powers of the covariate's ranks join it.
     """
-    varying = null[:, np.any([np.ptp(null[span], axis=0) > 0 for span in comparison.spans], axis=0)]
+    blocks = comparison.blocks
+    varying = null[:, (null != null[blocks.ends - 1][blocks.codes]).any(axis=0)]
     if not varying.size:
         return varying
     ranks = pd.DataFrame(varying).rank(pct=True).to_numpy() - 0.5
     n_powers = min(comparison.n_free // (_SAMPLES_PER_POWER * varying.shape[1]), 3)
     columns = np.hstack([varying, *(ranks ** (power + 1) for power in range(n_powers))])
-    both = np.hstack([prentice.centred(columns, comparison.spans), comparison.regressors])
+    both = np.hstack([blocks.centred(columns), comparison.regressors])
     kept, own = independent(both), independent(comparison.regressors).sum()
     basis = both[:, : columns.shape[1]][:, kept[: columns.shape[1]]]
     if kept.sum() < basis.shape[1] + own or kept.sum() >= comparison.n_free:

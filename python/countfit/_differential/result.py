@@ -74,6 +74,7 @@ class DifferentialTest(Result):
             if self.features["lower"].notna().any()
             else ("histogram", "counts"),
             page="differential",
+            report=True,
         )
 
     def summary(self) -> str:

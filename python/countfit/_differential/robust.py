@@ -46,8 +46,7 @@ def robust(study: Study, hypothesis: Hypothesis) -> Outcome:
     """A `Test`."""
     if not len(study.testable):
         return Outcome.of_testable(study, {}, pvalue=np.empty(0))
-    counts = study.table.counts[study.testable]
-    model = WorkingModel.fit(counts, hypothesis, study.size_factors, study.runner.work)
+    model = WorkingModel.fit(*study.part(study.testable), hypothesis, study.runner.work)
     # Numbers that the user gave, from spike-ins for instance, say what "no change" is.
     fixed = study.size_factors_chosen and study.size_factor_method == "given"
     shift = np.zeros(hypothesis.n_tested) if fixed else model.centre()
@@ -116,12 +115,12 @@ class WorkingModel:
 
     @classmethod
     def fit(
-        cls, counts: Counts, hypothesis: Hypothesis, sizes: np.ndarray, work: Work
+        cls, counts: Counts, layout: Layout, hypothesis: Hypothesis, work: Work
     ) -> WorkingModel:
-        layout, tested = Layout.of(hypothesis.matrix, sizes), Tested.of(hypothesis)
+        layout, tested = layout.under(hypothesis.matrix), Tested.of(hypothesis)
         # Never all the samples of a group, whose high counts may be the effect itself.
         smallest_group = round(1 / (1 - tested.freedom.min()))
-        most = max(1, min(math.ceil(WILD_SHARE * len(sizes)), smallest_group - 1))
+        most = max(1, min(math.ceil(WILD_SHARE * len(layout.sizes)), smallest_group - 1))
         values = _core.tamed_counts(counts, layout, most)
         if isinstance(counts, np.ndarray):
             tamed = values.reshape(counts.shape)
@@ -136,9 +135,9 @@ class WorkingModel:
 
     def regress(self, shift: np.ndarray, rows: np.ndarray | None = None) -> Regressions:
         counts, tamed, phi = self.counts, self.tamed, self.fitted.phi[:, 0]
+        null = Layout.of(self.hypothesis.null, self.sizes(shift), self.fitted.layout.factors)
         if rows is not None:
-            counts, tamed, phi = counts[rows], tamed[rows], phi[rows]
-        null = Layout.of(self.hypothesis.null, self.sizes(shift))
+            counts, tamed, phi, null = counts[rows], tamed[rows], phi[rows], null.take(rows)
         found = _core.regress_scores(counts, tamed, null, self.tested, phi, self.work)
         return Regressions(**found, phi=phi)
 

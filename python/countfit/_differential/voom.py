@@ -35,7 +35,7 @@ def _test(data: Expressed) -> Answer:
     from scipy.special import fdtrc
 
     # The size matches the half read that is added to each count.
-    layout = Layout.of(data.matrix, data.sizes + 1)
+    layout = Layout.of(data.matrix, data.sizes + 1, data.factors)
     fits = _core.voom_fits(data.counts, layout, _precision(data, layout), data.n_tested, data.work)
     moderated = squeeze(fits[:, 0] / data.residual_df, data.residual_df)
     variances = np.where(moderated.variances > NO_VARIANCE, moderated.variances, np.nan)

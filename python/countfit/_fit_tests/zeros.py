@@ -20,7 +20,7 @@ from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, map_features, prepare
 from countfit.io import TableLike
 
-from .smooth import smooth_test
+from .smooth.analysis import smooth_test
 
 # With few samples the statistic's null distribution depends much on the fit, which calls for more
 # strata. Control tables are cheap there, and hold this many samples between them.

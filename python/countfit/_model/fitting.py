@@ -40,6 +40,8 @@ class Fit(Result):
     """Fitted means at size factor 1, for each distinct row of the design: features × patterns."""
     dispersions: np.ndarray
     """Features × 1, or features × patterns where a feature's samples differ in dispersion."""
+    factors: np.ndarray | None = None
+    """Where the size factors are a matrix: each count's, over its sample's ``size_factor``."""
 
     @cached_property
     def mu(self) -> np.ndarray:
@@ -56,7 +58,7 @@ class Fit(Result):
     def layout(self) -> Layout:
         """Enough of one to take ``rates`` to means: a fit does not keep the design's rows."""
         patterns, sizes = self.samples["cell"].to_numpy(), self.samples["size_factor"].to_numpy()
-        return Layout(np.empty((self.rates.shape[1], 0)), patterns, sizes)
+        return Layout(np.empty((self.rates.shape[1], 0)), patterns, sizes, self.factors)
 
     def _views(self) -> Views:
         tables = {COEFFICIENTS: self.coef.rename_axis("feature")}
@@ -129,28 +131,33 @@ def fit(
     features["dispersion"], features["loglik"] = spread(estimate.mean_phi), spread(fits.loglik)
     live = np.bincount(estimate.layout.patterns, estimate.layout.sizes) > 0
     features["infinite"] = (spread(estimate.rates)[:, live] == 0).any(axis=1)
+    coef, rates, factors = spread(fits.coef), spread(estimate.rates), study.factors
+    if factors is not None and study.feature_scales is not None:
+        # Back to the scale that each row of the matrix was given in.
+        scales = study.feature_scales[features.index].to_numpy()[:, None]
+        constant = np.linalg.lstsq(study.layout.rows, np.ones(len(study.layout.rows)), None)[0]
+        coef, rates, factors = coef - np.log(scales) * constant, rates / scales, factors * scales
     settings = study.settings(**model.settings())
     return Fit(
         settings={
             k: v for k, v in settings.items() if k not in ("n_resamples", "calibrate", "seed")
         },
         features=study.annotated(features),
-        coef=pd.DataFrame(spread(fits.coef), features.index, list(study.design.columns)),
+        coef=pd.DataFrame(coef, features.index, list(study.design.columns)),
         parameters=estimate.parameters,
         samples=pd.DataFrame(
             {"size_factor": study.size_factors, "cell": estimate.layout.patterns},
             study.table.sample_ids,
         ),
-        rates=spread(estimate.rates),
+        rates=rates,
+        factors=factors,
         dispersions=spread(estimate.phi),
     )
 
 
 def _estimate(study: Study, model: Estimator) -> tuple[Estimate, FeatureFits]:
     """The model on the features with enough reads, and their regressions at its dispersions."""
-    counts, layout, work = study.table.counts, study.layout, study.runner.work
-    if len(study.testable) < counts.shape[0]:
-        counts = counts[study.testable]
+    (counts, layout), work = study.part(study.testable), study.runner.work
     # One pass of the fitter does it all, unless the adjusted likelihood may have no maximum.
     direct = isinstance(model, Genewise) and (study.design.one_way or not model.adjusted)
     if direct or not len(study.testable):

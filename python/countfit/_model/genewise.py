@@ -61,6 +61,12 @@ def fit_features(
     return FeatureFits(**found)
 
 
+def fit_quickly(counts: Counts, layout: Layout, work: Work) -> tuple[np.ndarray, np.ndarray]:
+    """The rates and dispersions from one climb, as in a resample: enough to simulate from."""
+    found = np.nan_to_num(_core.fit_quickly(counts, layout, work), posinf=0)
+    return np.ascontiguousarray(found[:, 1:]), found[:, 0].copy()
+
+
 def draw(
     rates: np.ndarray,
     phi: np.ndarray,
@@ -70,10 +76,15 @@ def draw(
     *,
     keys: np.ndarray | None = None,
     sparse: bool = False,
+    spreads: np.ndarray | None = None,
 ) -> Counts:
-    """NB counts. Each row has the random stream of its key, which is its number by default."""
+    """NB counts. Each row has the random stream of its key, which is its number by default.
+
+    A sample whose `spreads` is above the others' gets more than its share of each feature's highest
+    and lowest means.
+    """
     models = Models(rates, phi, np.arange(len(rates)) if keys is None else keys)
-    drawn = _core.draw_table(layout, models, seed, sparse, work)
+    drawn = _core.draw_table(layout, models, spreads, seed, sparse, work)
     # Only a feature with counts near the limit can be drawn past it.
     values = drawn["data"] if sparse else drawn
     np.minimum(values, MAX_COUNT, out=values)
@@ -84,9 +95,7 @@ def draw(
     data, indices, starts = drawn["data"], drawn["indices"], drawn["indptr"]
     if len(data) < 2**31:  # or SciPy would widen the indices to match
         starts = starts.astype(np.int32)
-    table = csr_array((data, indices, starts), shape=(len(rates), len(layout.sizes)))
-    table.sort_indices()
-    return table
+    return csr_array((data, indices, starts), shape=(len(rates), len(layout.sizes)))
 
 
 def stack_rows(pieces: list[Counts]) -> Counts:

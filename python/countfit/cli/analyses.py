@@ -29,7 +29,7 @@ from .console import Failure, is_quiet, log, say
 from .options import one_of
 from .reading import reading_options
 
-CHECK_FILES = (SAMPLES, MULTIQC, HITS, TOOL_RESULTS)
+CHECK_FILES = (REPORT, SAMPLES, MULTIQC, HITS, TOOL_RESULTS)
 COMMANDS: list[click.Command] = []
 _READING = list(inspect.signature(cf.read_counts).parameters)[1:]
 
@@ -44,7 +44,7 @@ def keywords(given: dict[str, Any]) -> dict[str, Any]:
 
 def finish(result: Result, out: Path | None) -> None:
     if out is not None:
-        log.info("Writing to %s", out / REPORT)
+        log.info("Writing to %s", out / REPORT if result._views().report else out)
         try:
             result.save(out)
         except OSError as error:
@@ -120,8 +120,8 @@ def smooth(table: cf.CountTable, design: str | None, **given: Any) -> Result:
         "models",
         metavar="MODEL",
         multiple=True,
-        help="common, nbp, nbq, trended, genewise, tagwise-common, tagwise-trend or deseq2. "
-        "May be repeated.  [default: all]",
+        help="common, nbp, nbq, trended, genewise, tagwise-common, tagwise-trend, deseq2 or "
+        "poisson. May be repeated.  [default: all but poisson]",
     ),
     options.method,
     options.n_features("1000"),
@@ -200,7 +200,7 @@ def regression(
     TABLE has a row for each observation, with the response and its covariates in columns.
     """
     if out is not None:
-        saving.check_folder(out, [CHECKS, COEFFICIENTS, ENVELOPE], [table])
+        saving.check_folder(out, [REPORT, CHECKS, COEFFICIENTS, ENVELOPE], [table])
     frame = read_frame(table, sheet=sheet, decimal=decimal)
     has_response = "~" in design and bool(design.partition("~")[0].strip())
     if has_response == (response is not None):

@@ -7,7 +7,7 @@ from typing import Any
 from click import option
 
 import countfit as cf
-from countfit._base.result import Result
+from countfit._base.result import REPORT, Result
 from countfit._differential.registry import TESTS
 from countfit._differential.result import HITS
 
@@ -18,7 +18,7 @@ from .analyses import table_command
 @table_command(
     options.comparison,
     option("--test", type=options.one_of(*TESTS), help="[default: robust]"),
-    writes=[HITS],
+    writes=[REPORT, HITS],
 )
 def differential(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     """Find the features that differ, with fold changes."""

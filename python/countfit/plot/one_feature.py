@@ -156,7 +156,7 @@ def _fitted(
         table = as_table(data).select([str(feature)], result.samples.index)
         _position(result.features.index[result.features["status"] == "ok"], feature, "")
         row = result.features.index.get_loc(str(feature))
-        mu, phi = result.layout.means(result.rates[row]), result.phi[row]
+        mu, phi = result.layout.take(row).means(result.rates[row]), result.phi[row]
         return feature, dense(table.counts)[0], mu, phi, ""
     needs = "the result of check, fit or regression_test"
     worst = canvas.part(result, WorstFeatures, "worst", needs=needs)

@@ -67,13 +67,16 @@ pub struct LayoutArg<'py> {
     rows: Array<'py, f64>,
     patterns: PyReadonlyArray1<'py, i64>,
     sizes: Array<'py, f64>,
+    factors: Option<Array<'py, f64>>,
 }
 
 impl LayoutArg<'_> {
     pub fn build(&self) -> PyResult<Layout> {
         let patterns: Vec<usize> =
             self.patterns.as_array().iter().map(|&pattern| pattern as usize).collect();
+        let factors = self.factors.as_ref().map(Array::values).transpose()?;
         Layout::new(self.rows.values()?, self.rows.width(), &patterns, self.sizes.values()?)
+            .and_then(|layout| factors.into_iter().try_fold(layout, Layout::with_factors))
             .map_err(to_python)
     }
 }

@@ -18,6 +18,7 @@ impl FromPyObject<'_, '_> for ModelArg {
         let text = |name| model.getattr(name)?.extract::<String>();
         let number = |name| model.getattr(name)?.extract::<f64>();
         let kind = match text("name")?.as_str() {
+            "poisson" => Kind::Poisson,
             "common" => Kind::Common,
             "nbp" => Kind::Nbp,
             "nbq" => Kind::Nbq,

@@ -1,7 +1,7 @@
 //! Fitting and simulating features one by one.
 
 use countfit_core::{genewise, sampler};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -34,6 +34,19 @@ fn fit_features<'py>(
     Ok(result)
 }
 
+/// The dispersion and then the rates of each feature, from one climb.
+#[pyfunction]
+fn fit_quickly<'py>(
+    py: Python<'py>,
+    counts: CountsArg,
+    layout: LayoutArg,
+    work: Work,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (counts, layout) = (counts.view()?, layout.build()?);
+    let found = work.run(py, |job| genewise::fit_quickly(&counts, &layout, job))?;
+    matrix(py, found, 1 + layout.n_patterns())
+}
+
 /// What SciPy makes a CSR array from.
 #[derive(IntoPyObject)]
 struct SparseRows<'py> {
@@ -48,12 +61,14 @@ fn draw_table<'py>(
     py: Python<'py>,
     layout: LayoutArg,
     models: ModelsArg,
+    spreads: Option<Array<f64>>,
     seed: u64,
     sparse: bool,
     work: Work,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (layout, models) = (layout.build()?, models.view()?);
-    let rows = work.run(py, |job| sampler::draw_table(&layout, models, seed, job))?;
+    let spreads = spreads.as_ref().map(Array::values).transpose()?;
+    let rows = work.run(py, |job| sampler::draw_table(&layout, models, spreads, seed, job))?;
     if sparse {
         let (mut data, mut indices, mut starts) = (Vec::new(), Vec::new(), vec![0]);
         for row in rows {
@@ -77,5 +92,6 @@ fn draw_table<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit_features, module)?)?;
+    module.add_function(wrap_pyfunction!(fit_quickly, module)?)?;
     module.add_function(wrap_pyfunction!(draw_table, module)?)
 }

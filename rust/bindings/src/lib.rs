@@ -5,6 +5,7 @@ mod deseq2;
 mod dispersion;
 mod genewise;
 mod linear;
+mod ranks;
 mod regression;
 mod scores;
 mod smooth;
@@ -22,6 +23,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     dispersion::register(module)?;
     genewise::register(module)?;
     linear::register(module)?;
+    ranks::register(module)?;
     scores::register(module)?;
     regression::register(module)?;
     smooth::register(module)?;

@@ -68,11 +68,11 @@ fn fit_with_extra_reads<'py>(
     py: Python<'py>,
     counts: CountsArg,
     layout: LayoutArg,
-    extra: Array<f64>,
+    extra: f64,
     phi: f64,
     work: Work,
 ) -> PyResult<Matrix<'py>> {
-    let (counts, layout, extra) = (counts.view()?, layout.build()?, extra.values()?);
+    let (counts, layout) = (counts.view()?, layout.build()?);
     let fit = |job: &_| quasi::fit_with_extra_reads(&counts, &layout, extra, phi, job);
     matrix(py, work.run(py, fit)?, 2)
 }

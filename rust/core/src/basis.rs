@@ -16,6 +16,7 @@ pub type Sparse = Vec<(usize, f64)>;
 
 const CONFOUNDED: &str = "the design's columns are confounded or not finite";
 
+#[derive(Clone)]
 pub struct Basis {
     /// Each pattern's row. Where each pattern has a rate of its own, these are the identity.
     pub rows: Vec<Sparse>,

@@ -1,8 +1,8 @@
 //! Eight count vectors against one layout, one in each lane.
 //!
 //! A batch holds its own size factors, lane by lane. They start as the layout's, and
-//! [`Batch::fill`] can give each feature others. Fits and statistics take them from the batch alone,
-//! and turn a rate into μ only through [`mean`].
+//! [`Batch::take_sizes`] gives each feature its own. Fits and statistics take them from the batch
+//! alone, and turn a rate into μ only through [`mean`].
 
 use std::ops::Range;
 
@@ -51,7 +51,7 @@ pub struct Batch<'a, S: Simd> {
 pub fn compresses(layout: &Layout, non_zeros: f64) -> bool {
     // A count costs about three rows to draw, place and pad; a pattern, about two rows of padding.
     let room = 0.8 * layout.n_samples() as f64 - 3. * non_zeros - 2. * layout.n_patterns() as f64;
-    room > 0. && room > layout.zero_nodes().sizes.len() as f64
+    !layout.varies() && room > 0. && room > layout.zero_nodes().sizes.len() as f64
 }
 
 impl<'a, S: Simd> Batch<'a, S> {
@@ -178,6 +178,27 @@ impl<'a, S: Simd> Batch<'a, S> {
                     counts.visit(feature, |i, y| rows[positions[i]].y[lane] = y);
                 }
             });
+            self.take_sizes(features);
+        }
+    }
+
+    /// Gives the lanes of a full batch the size factors of these features.
+    pub fn take_sizes(&mut self, features: &[usize]) {
+        if self.layout.varies() {
+            for (lane, &feature) in features.iter().enumerate() {
+                let sizes = self.layout.sizes_of(feature);
+                self.rows.iter_mut().zip(sizes).for_each(|(row, &size)| row.size[lane] = size);
+            }
+        }
+    }
+
+    /// The logarithm of the size factors at a position of a full batch. They must be positive.
+    #[inline(always)]
+    pub fn log_size(&self, position: usize) -> V<S> {
+        if self.layout.varies() {
+            ln(self.rows[position].size)
+        } else {
+            splat(self.simd, self.layout.log_sizes()[position])
         }
     }
 
@@ -232,7 +253,7 @@ pub fn map_batches<'a, S: Simd, B, T: Clone + Default + Send>(
     buffers: impl Fn() -> B + Sync + Send,
     work: impl Fn(&mut B, &Batch<'a, S>, &[usize], &mut [T]) + Sync + Send,
 ) -> Result<Vec<T>> {
-    crate::error::require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    layout.require_table(counts)?;
     let (mut sparse, mut full) = (Vec::new(), Vec::new());
     let may_compress = may_compress && compresses(layout, 0.);
     for feature in 0..counts.features() {

@@ -1,9 +1,9 @@
 //! Fits each feature of a table on its own.
 
-use crate::batch::{Batch, gather, map_batches, scatter};
+use crate::batch::{Batch, gather, map_batches, map_table, scatter};
 use crate::error::require;
 use crate::fit::likelihood::saturated_poisson;
-use crate::fit::{Dispersion, Fitter};
+use crate::fit::{Dispersion, Fitter, RESAMPLE_TOLERANCE};
 use crate::lanes::*;
 use crate::{Counts, Job, Layout, Result};
 
@@ -75,6 +75,26 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
         fits.errors.extend(&row[3 + patterns + columns..]);
     }
     Ok(fits)
+}
+
+/// For simulated tables, whose likelihood hardly ever has a second maximum: each feature's φ and
+/// then its rates, by maximum likelihood from one climb. They are row-major.
+pub fn fit_quickly(counts: &Counts, layout: &Layout, job: &Job) -> Result<Vec<f64>> {
+    dispatch!(Level::new(), simd => map_table(
+        simd,
+        (counts, layout),
+        1 + layout.n_patterns(),
+        job,
+        || (Fitter::new(simd, layout), Vec::new()),
+        |(fitter, results), batch, _, outputs| {
+            fitter.start_by_moments(simd, batch);
+            fitter.fit(simd, batch, Dispersion::Ml, RESAMPLE_TOLERANCE);
+            results.clear();
+            results.push(fitter.phi);
+            results.extend(&fitter.rates);
+            scatter(results, outputs);
+        },
+    ))
 }
 
 /// Writes φ, the log-likelihood, convergence, the rates, the coefficients and their errors.

@@ -34,6 +34,7 @@ mod layout;
 pub mod linear;
 mod monte_carlo;
 mod random;
+pub mod ranks;
 pub mod regression;
 mod residuals;
 pub mod sampler;

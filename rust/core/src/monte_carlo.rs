@@ -137,7 +137,8 @@ pub fn bootstrap<S: Simd, T: Statistic<S>>(
         let ((rates, phi), key) = (models.get(feature), models.keys[feature]);
         let mut noise = Noise::new(seed, &[key, 0]);
         let mut tally = Tally::new(observed[feature], stream(seed, &[key, 1]));
-        sampler.prepare(rates, phi);
+        sampler.prepare(feature, rates, phi);
+        batch.take_sizes(&[feature; LANES]);
         // Few and very dispersed counts land far from the values that generated them.
         let far_flung = phi[0] * layout.n_columns() as f64 > 0.5 * layout.n_samples() as f64;
         loop {

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use crate::Layout;
 
+#[derive(Clone)]
 pub(crate) struct ZeroNodes {
     /// The size factor at each node.
     pub sizes: Vec<f64>,

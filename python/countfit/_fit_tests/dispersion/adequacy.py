@@ -63,8 +63,8 @@ def dispersion_test(
         A formula over the metadata, such as ``"~ condition"``, or a matrix with a row per sample.
     dispersion
         ``common``, ``nbp``, ``nbq``, ``trended``, ``genewise``, ``tagwise-common``,
-        ``tagwise-trend`` or ``deseq2``; one of their objects in `countfit.dispersion`, with
-        settings; or a `countfit.dispersion.DispersionModel` of your own.
+        ``tagwise-trend``, ``deseq2`` or ``poisson``; one of their objects in `countfit.dispersion`,
+        with settings; or a `countfit.dispersion.DispersionModel` of your own.
     method
         ``apl``, Cox and Reid's adjusted likelihood (the default), or ``ml``, the plain one.
     n_features
@@ -100,6 +100,7 @@ class Subset:
     n_features: int | None
     positions: np.ndarray
     counts: Counts
+    layout: Layout
     _scatters: dict[bool, Scatter] = field(default_factory=dict)
 
     @classmethod
@@ -109,7 +110,7 @@ class Subset:
             n_features = whole_number("n_features", n_features, 1)
             rng = np.random.default_rng(study.seed_for("dispersion sample"))
             positions = np.sort(rng.permutation(positions)[:n_features])
-        return cls(study, n_features, positions, study.table.counts[positions])
+        return cls(study, n_features, positions, *study.part(positions))
 
     @property
     def n_resamples(self) -> int:
@@ -120,8 +121,8 @@ class Subset:
 
     def scatter(self, trend: bool = True) -> Scatter:
         if trend not in self._scatters:
-            layout, work = self.study.layout, self.study.runner.work
-            self._scatters[trend] = Scatter.fit(self.counts, layout, work, trend=trend)
+            work = self.study.runner.work
+            self._scatters[trend] = Scatter.fit(self.counts, self.layout, work, trend=trend)
         return self._scatters[trend]
 
     def test(self, model: Estimator) -> DispersionTest:
@@ -136,7 +137,7 @@ class Subset:
         ordered = bands[0]
         if len(self.positions):
             recipe = _Recipe(model, groups if groups.any() else None, self.n_resamples)
-            run = recipe.run(self.counts, study.layout, study.seed_for("dispersion"), study.runner)
+            run = recipe.run(self.counts, self.layout, study.seed_for("dispersion"), study.runner)
             ok, tests = run.fitted.converged, run.tests
             status = features.columns.get_loc("status")
             features.iloc[self.positions, status] = np.where(ok, "ok", "failed")
@@ -183,7 +184,7 @@ class Subset:
 
         def score(controls: list[Study]) -> list[Scores]:
             tables = [
-                (c.table.counts[c.testable], c.layout, study.seed_for("dispersion control test", i))
+                (*c.part(c.testable), study.seed_for("dispersion control test", i))
                 for i, c in enumerate(controls)
                 if len(c.testable)
             ]

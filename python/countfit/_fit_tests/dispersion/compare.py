@@ -13,7 +13,7 @@ from countfit._base.result import p_equals
 from countfit._base.types import DesignLike
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimator
-from countfit._model.dispersion.models import MODELS, ModelLike, resolve
+from countfit._model.dispersion.models import MODELS, NB_MODELS, ModelLike, resolve
 from countfit.io import TableLike
 
 from .adequacy import Subset
@@ -24,6 +24,7 @@ LEVEL = 0.05
 RICHEST = "genewise"
 # From the simplest.
 TRENDS = {
+    "poisson": "no dispersion at all",
     "common": "one dispersion for all features",
     "nbp": "log dispersion linear in log mean",
     "nbq": "log dispersion quadratic in log mean",
@@ -48,7 +49,7 @@ def compare_dispersions(
         As in `dispersion_test`.
     models
         Names or objects as for `dispersion_test`, or a dict of them by labels of your own. By
-        default, all eight.
+        default, all but ``poisson``.
     method, n_features
         As in `dispersion_test`.
     **options
@@ -74,7 +75,7 @@ def compare_dispersions(
     >>> found["adequate"].to_dict()
     {'common': False, 'tagwise-trend': True}
     """
-    chosen = _labelled(MODELS if models is None else models, method)
+    chosen = _labelled(NB_MODELS if models is None else models, method)
     subset = Subset.of(prepare(data, design, options), n_features)
     if not len(subset.positions):
         raise InputError(f"No feature has {subset.study.min_total} reads. Lower min_total.")

@@ -10,7 +10,7 @@ import pandas as pd
 from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._design.study import Options, Study, prepare
-from countfit._model.dispersion.models import FEWEST_FOR_A_TREND, MODELS, resolve
+from countfit._model.dispersion.models import FEWEST_FOR_A_TREND, NB_MODELS, resolve
 from countfit.io import TableLike
 
 from .adequacy import Subset
@@ -66,12 +66,12 @@ def describe(subset: Subset, method: str | None) -> MeanDispersion:
     """For a subset with at least one feature. A very small one gets no trends."""
     study, enough = subset.study, len(subset.positions) >= FEWEST_FOR_A_TREND
     fits = {
-        name: resolve(name, method).estimate(subset.counts, study.layout, study.runner.work)
-        for name in (MODELS if enough else ["common", "genewise"])
+        name: resolve(name, method).estimate(subset.counts, subset.layout, study.runner.work)
+        for name in (NB_MODELS if enough else ["common", "genewise"])
     }
     means = study.feature_frame()["mean"].iloc[subset.positions]
     own = fits.pop("genewise").mean_phi
-    shrunk = {name: fit.mean_phi for name, fit in fits.items() if MODELS[name].per_feature}
+    shrunk = {name: fit.mean_phi for name, fit in fits.items() if NB_MODELS[name].per_feature}
 
     grid = np.geomspace(means.min(), means.max(), CURVE_POINTS)
     curves = {"common": np.full(len(grid), fits["common"].parameters["dispersion"])}

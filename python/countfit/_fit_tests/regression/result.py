@@ -76,6 +76,7 @@ class RegressionTest(Result):
             tables=tables,
             headline={"verdict": self.verdict, "pvalue": self.pvalue},
             bulky=("envelope", "observations", "predictors"),
+            report=True,
             plots=("residuals",) * (self.checks is not None) + ("probability", "rootogram"),
         )
 

@@ -33,7 +33,8 @@ class DispersionModel(Protocol):
         """μ (features × samples) and φ (one number, one per feature, or features × samples).
 
         `counts` has features in rows, each with some reads, and `design` has a row per sample.
-        NaN marks a feature whose fit failed.
+        NaN marks a feature whose fit failed. `size_factors` has one number for each sample, or for
+        each count if they were given so.
         """
 
 
@@ -62,13 +63,14 @@ class Custom:
         rows, columns = counts.any(axis=1), sizes > 0
         rates, phi, block = np.zeros(counts.shape), np.zeros(counts.shape), np.ix_(rows, columns)
         if rows.any():
-            fitted = self.model.fit(counts[block], design[columns], sizes[columns])
+            own = layout.take(np.flatnonzero(rows)).count_sizes[..., columns]
+            fitted = self.model.fit(counts[block], design[columns], own)
             mu, phi[block] = self._checked(fitted, (int(rows.sum()), int(columns.sum())))
-            rates[block] = mu / sizes[columns]
+            rates[block] = mu / own
         converged = np.isfinite(rates + phi).all(axis=1)
         rates[~converged] = phi[~converged] = 0
         # The model may give samples of one pattern different means, so each gets its own.
-        by_sample = Layout(design, np.arange(len(sizes), dtype=np.int64), sizes)
+        by_sample = Layout(design, np.arange(len(sizes), dtype=np.int64), sizes, layout.factors)
         return Estimate(by_sample, rates, phi, converged, {})
 
     def control_phi(self, counts: Counts, fitted: Estimate, work: Work) -> np.ndarray:

@@ -88,6 +88,15 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Poisson(BuiltIn):
+    """No dispersion: counting noise alone."""
+
+    name = "poisson"
+    has_trend = False
+    fewest_features = 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class Common(BuiltIn):
     """One dispersion for the whole table."""
 
@@ -165,10 +174,11 @@ class DESeq2(BuiltIn):
     parameter_names = ("a", "b", "prior_sd")
 
 
-MODELS: dict[str, type[BuiltIn]] = {
+NB_MODELS: dict[str, type[BuiltIn]] = {
     model.name: model
     for model in (Common, NBP, NBQ, Trended, Genewise, TagwiseCommon, TagwiseTrend, DESeq2)
 }
+MODELS: dict[str, type[BuiltIn]] = {Poisson.name: Poisson, **NB_MODELS}
 
 
 ModelLike: TypeAlias = str | BuiltIn | type[BuiltIn] | DispersionModel

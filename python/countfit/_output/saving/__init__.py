@@ -15,7 +15,7 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[str]) -> N
     """Fails, before any work, if a result that also has the files `names` could not be saved."""
     from .folder import check_writable
 
-    check_writable(folder, [ARCHIVE, FEATURES, REPORT, *names], SUMMARY, map(Path, inputs))
+    check_writable(folder, [ARCHIVE, FEATURES, *names], SUMMARY, map(Path, inputs))
 
 
 def save(result: Result, folder: FilePath) -> Path:
@@ -25,7 +25,8 @@ def save(result: Result, folder: FilePath) -> Path:
     # The archive comes first, so that there is one to load at every moment.
     files = {ARCHIVE: archive.pack(result)}
     files |= {name: tsv.as_tsv(table) for name, table in views.tables(result).items()}
-    files[REPORT] = result.to_html().encode()
+    if result._views().report:
+        files[REPORT] = result.to_html().encode()
     if result._views().multiqc:
         files[MULTIQC] = as_json(multiqc.custom_content(result))
     path = Path(folder).expanduser()

@@ -66,6 +66,9 @@ pub fn test(counts: &Counts, test: Test, job: &Job) -> Result<Outcome> {
     }
     if !values.is_empty() {
         let counts = Counts::sparse(&starts, &samples, &values, counts.samples())?;
+        let rows: Vec<usize> = (0..features.len()).filter(|&i| features[i].replaced).collect();
+        let (full, null) = (test.full.of_features(&rows), test.null.map(|n| n.of_features(&rows)));
+        let test = Test { full: &full, null: null.as_ref(), ..test };
         let (refitted, ..) = fit(&counts, test, Some(prior.clone()), job)?;
         for (feature, new) in features.iter_mut().filter(|old| old.replaced).zip(refitted) {
             if new.mean > 0. {

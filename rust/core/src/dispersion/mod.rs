@@ -22,6 +22,8 @@ use crate::{Counts, Job, Layout, Result};
 
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// No dispersion at all.
+    Poisson,
     Common,
     /// Log φ linear in the log of each pattern's mean.
     Nbp,
@@ -65,6 +67,7 @@ impl Model {
     fn dispersions<S: Simd>(self, table: &mut Table<S>) -> Result<Dispersions<S>> {
         let adjusted = self.adjusted || self.for_control;
         match self.kind {
+            Kind::Poisson => Ok((table.vectors(|_| 0.), Vec::new())),
             Kind::Common => pooled::common(table, adjusted),
             Kind::Nbp => curve::polynomial_in_mean::<S, 2>(table, adjusted, self.for_control),
             Kind::Nbq => curve::polynomial_in_mean::<S, 3>(table, adjusted, self.for_control),
@@ -80,7 +83,7 @@ impl Model {
 }
 
 pub fn estimate(counts: &Counts, layout: &Layout, model: Model, job: &Job) -> Result<Estimate> {
-    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    layout.require_table(counts)?;
     require(counts.features() > 0, "a dispersion model needs features")?;
     dispatch!(Level::new(), simd => estimate_with(simd, counts, layout, model, job))
 }

@@ -60,7 +60,12 @@ fn resample_with<S: Simd>(
     let ((rates, _), (phi, width), pooled) =
         (in_lanes(fit.rates), in_lanes(fit.phi), pooled(layout)?);
     let new_table = || {
-        let batches = order.chunks(LANES).map(|_| Batch::new(simd, layout)).collect();
+        let batch = |features| {
+            let mut batch = Batch::new(simd, layout);
+            batch.take_sizes(features);
+            batch
+        };
+        let batches = order.chunks(LANES).map(batch).collect();
         let source = Source::Simulated { batches, features, phi: &phi, parameters };
         (Table::new(simd, (layout, &pooled), source, job), vec![splat(simd, 0.); samples])
     };

@@ -40,7 +40,8 @@ impl<S: Simd> Abundance<S> {
                     #[inline(always)]
                     |rows| {
                         for (row, given) in rows.iter_mut().zip(batch.rows()) {
-                            row.y = given.size.mul_add(2. / depth, given.y);
+                            (row.y, row.size) =
+                                (given.size.mul_add(2. / depth, given.y), given.size);
                         }
                     },
                 );

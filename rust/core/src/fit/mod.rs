@@ -17,7 +17,7 @@ use step::{LEAP, Leash, dispersion_step};
 use sums::{DispersionSums, PatternSums, Slope};
 
 use crate::Layout;
-use crate::batch::Batch;
+use crate::batch::{Batch, mean};
 use crate::lanes::*;
 
 /// Newton's method converges quadratically, so a last step below this leaves an error near 1e-7.
@@ -112,6 +112,28 @@ impl<'a, S: Simd> Fitter<'a, S> {
                 *rate = exp(log_rate);
             }
         }
+    }
+
+    /// As [`Self::start`], with a dispersion from the counts' variance about those rates.
+    #[simd]
+    pub fn start_by_moments(&mut self, simd: S, batch: &Batch<S>) {
+        self.start(simd, batch, splat(simd, 0.5));
+        let (mut excess, mut squares) = (splat(simd, 0.), splat(simd, 1e-300));
+        for (pattern, &rate) in self.rates.iter().enumerate() {
+            let (rows, zeros) = batch.pattern(pattern);
+            for row in rows {
+                let mu = mean(rate, row.size);
+                let weight = 1. / ((mu + 1.) * (mu + 1.));
+                excess += (row.y - mu).mul_sub(row.y - mu, row.y) * weight;
+                squares += mu * mu * weight;
+            }
+            for node in zeros {
+                let mu = mean(rate, node.size);
+                let square = node.weight * mu * mu / ((mu + 1.) * (mu + 1.));
+                (excess, squares) = (excess + square, squares + square);
+            }
+        }
+        self.phi = (excess / squares).max(0.).min(self.layout.n_samples() as f64);
     }
 
     /// Sets every lane to the same starting values, such as those that generated a resample.

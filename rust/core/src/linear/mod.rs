@@ -70,7 +70,7 @@ fn map_full<'a, S: Simd, B>(
     buffers: impl Fn() -> B + Sync + Send,
     work: impl Fn(&mut B, &mut Batch<'a, S>, &[usize], &mut [V<S>]) + Sync + Send,
 ) -> Result<Vec<f64>> {
-    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    layout.require_table(counts)?;
     let all: Vec<usize> = (0..counts.features()).collect();
     let per_task = COUNTS_PER_TASK.div_ceil(counts.samples()).next_multiple_of(LANES);
     let tasks: Vec<&[usize]> = all.chunks(per_task).collect();

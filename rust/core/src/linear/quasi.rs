@@ -11,16 +11,15 @@ use crate::{Counts, Job, Layout, Result};
 /// Stands in for a mean of 0 in a logarithm.
 const LEAST_MEAN: f64 = 1e-200;
 
-/// For each feature, the last coefficient and its standard error after each sample's `extra` reads are
-/// added to its count.
+/// For each feature, the last coefficient and its standard error after `extra` reads are added to
+/// a count of average size factor, and to the others in proportion.
 pub fn fit_with_extra_reads(
     counts: &Counts,
     layout: &Layout,
-    extra: &[f64],
+    extra: f64,
     phi: f64,
     job: &Job,
 ) -> Result<Vec<f64>> {
-    require(extra.len() == layout.n_samples(), "each sample needs its extra reads")?;
     let last = layout.n_columns() - 1;
     dispatch!(Level::new(), simd => map_full(
         simd,
@@ -47,13 +46,17 @@ fn fit<S: Simd>(fitter: &mut Fitter<S>, batch: &Batch<S>, phi: f64) -> [V<S>; 1]
 }
 
 #[simd]
-fn add_reads<S: Simd>(_: S, batch: &mut Batch<S>, extra: &[f64]) {
-    let samples = batch.layout.samples();
+fn add_reads<S: Simd>(simd: S, batch: &mut Batch<S>, extra: f64) {
     batch.fill(
         #[inline(always)]
         |rows| {
-            for (row, &sample) in rows.iter_mut().zip(samples) {
-                row.y += extra[sample];
+            let mut depth = splat(simd, 0.);
+            for row in &*rows {
+                depth += row.size;
+            }
+            let per_size = extra * rows.len() as f64 / depth;
+            for row in rows {
+                row.y = row.size.mul_add(per_size, row.y);
             }
         },
     );
@@ -80,7 +83,6 @@ pub fn deviances(
     let fits = rates.is_none_or(|rates| rates.len() == counts.features() * layout.n_patterns());
     require(fits, "the rates do not match the table")?;
     let phi = (model.phi / model.scale).max(POISSON);
-    let log_sizes: Vec<f64> = layout.sizes().iter().map(|size| size.ln()).collect();
     dispatch!(Level::new(), simd => map_full(
         simd,
         (counts, layout),
@@ -95,7 +97,7 @@ pub fn deviances(
             }
             let (sums, rates) = results.split_at_mut(3);
             rates.copy_from_slice(&fitter.rates);
-            sums.copy_from_slice(&add_up(simd, fitter, batch, (rates, &log_sizes), phi, model));
+            sums.copy_from_slice(&add_up(simd, fitter, batch, rates, phi, model));
         },
     ))
 }
@@ -105,7 +107,7 @@ fn add_up<S: Simd>(
     simd: S,
     fitter: &mut Fitter<S>,
     batch: &Batch<S>,
-    (rates, log_sizes): (&[V<S>], &[f64]),
+    rates: &[V<S>],
     phi: f64,
     model: &Quasi,
 ) -> [V<S>; 3] {
@@ -122,7 +124,7 @@ fn add_up<S: Simd>(
         let log_rate = ln((rates[pattern] / model.scale).max(LEAST_MEAN));
         for position in batch.layout.pattern(pattern) {
             let Row { y, size } = batch.rows()[position];
-            let [factor, unit_df] = adjustments.at(log_rate + log_sizes[position]);
+            let [factor, unit_df] = adjustments.at(log_rate + batch.log_size(position));
             let (deviance, weight) = unit_deviance(y, (rates[pattern] * size).max(LEAST_MEAN), phi);
             plain += deviance;
             adjusted = deviance.mul_add(factor, adjusted);

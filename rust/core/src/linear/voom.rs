@@ -56,7 +56,7 @@ pub fn weighted_fits(
 struct Regression<'a, S: Simd> {
     layout: &'a Layout,
     /// By position: log₂ of the size, log₂ of the count over it, and the weight.
-    offsets: Vec<f64>,
+    offsets: Vec<V<S>>,
     logs: Vec<V<S>>,
     weights: Vec<V<S>>,
     /// By pattern: the fitted value, and the sum of the weights.
@@ -75,7 +75,7 @@ impl<'a, S: Simd> Regression<'a, S> {
         unweighted.factorise(simd, &totals);
         Self {
             layout,
-            offsets: layout.sizes().iter().map(|size| size.log2()).collect(),
+            offsets: zeros.clone(),
             logs: zeros.clone(),
             weights: zeros,
             fitted: totals.clone(),
@@ -89,9 +89,10 @@ impl<'a, S: Simd> Regression<'a, S> {
     #[simd]
     fn start(&mut self, simd: S, batch: &Batch<S>) -> V<S> {
         let mut sum = splat(simd, 0.);
-        for ((log, row), &offset) in self.logs.iter_mut().zip(batch.rows()).zip(&self.offsets) {
+        for (position, row) in batch.rows().iter().enumerate() {
             let log_count = ln(row.y + EXTRA_READS) * LOG2_E;
-            *log = log_count - offset;
+            self.offsets[position] = batch.log_size(position) * LOG2_E;
+            self.logs[position] = log_count - self.offsets[position];
             sum += log_count;
         }
         self.weights.fill(splat(simd, 1.));

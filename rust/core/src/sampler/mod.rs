@@ -1,9 +1,11 @@
 //! Simulates features from the NB.
 
 mod sparse;
+mod uneven;
 pub(crate) mod variates;
 
 use sparse::Bursts;
+use uneven::Uneven;
 use variates::NegativeBinomial;
 
 use crate::batch::{Batch, Entry, compresses, mean};
@@ -60,13 +62,21 @@ impl<'a, S: Simd> Sampler<'a, S> {
 
     /// Sets the feature: a rate for each pattern, and one dispersion for all patterns or one for
     /// each.
-    pub fn prepare(&mut self, rates: &[f64], phi: &[f64]) {
+    pub fn prepare(&mut self, feature: usize, rates: &[f64], phi: &[f64]) {
         let (simd, layout) = (self.simd, self.layout);
         for (vectors, values) in [(&mut self.rates, rates), (&mut self.phi, phi)] {
             vectors.clear();
             vectors.extend(values.iter().map(|&value| splat(simd, value)));
         }
-        let in_vectors = layout.patterns().chunks(LANES).zip(layout.sizes().chunks(LANES));
+        self.set_means(feature, rates, phi);
+        self.sparse =
+            compresses(layout, 0.) && compresses(layout, self.bursts.prepare(simd, &self.across));
+    }
+
+    fn set_means(&mut self, feature: usize, rates: &[f64], phi: &[f64]) {
+        let (simd, layout) = (self.simd, self.layout);
+        let in_vectors =
+            layout.patterns().chunks(LANES).zip(layout.sizes_of(feature).chunks(LANES));
         for ((mu, dispersion), (patterns, sizes)) in self.across.iter_mut().zip(in_vectors) {
             let (mut rate, mut size) = (splat(simd, 0.), splat(simd, 0.));
             for (lane, &pattern) in patterns.iter().enumerate() {
@@ -75,8 +85,6 @@ impl<'a, S: Simd> Sampler<'a, S> {
             }
             *mu = mean(rate, size);
         }
-        self.sparse =
-            compresses(layout, 0.) && compresses(layout, self.bursts.prepare(simd, &self.across));
     }
 
     /// Eight resamples of the feature. The batch is compressed where that is faster.
@@ -120,6 +128,7 @@ impl<'a> Models<'a> {
         let features = self.keys.len();
         let shaped = self.rates.len() == features * layout.n_patterns()
             && (self.phi.len() == features || self.phi.len() == self.rates.len());
+        layout.require_features(features)?;
         require(shaped, "rates, dispersions and keys differ in shape")?;
         let usable = self.rates.iter().chain(self.phi).all(|x| x.is_finite() && *x >= 0.);
         require(usable, "rates and dispersions must be finite and not negative")
@@ -136,28 +145,44 @@ impl<'a> Models<'a> {
 }
 
 /// A count above zero.
+#[derive(Clone, Copy)]
 pub struct Drawn {
     pub sample: usize,
     pub count: i64,
 }
 
-/// One simulated table: for each feature, its counts above zero, in no set order.
+/// One simulated table: for each feature, its counts above zero, in the order of the samples.
+///
+/// With `spreads`, one for each sample, the samples differ in how extreme they are: see `uneven`.
+/// A feature then has one dispersion.
 pub fn draw_table(
     layout: &Layout,
     models: Models,
+    spreads: Option<&[f64]>,
     seed: u64,
     job: &Job,
 ) -> Result<Vec<Vec<Drawn>>> {
     models.validate(layout)?;
+    let fits =
+        |own: &[f64]| own.len() == layout.n_samples() && models.phi.len() == models.keys.len();
+    require(spreads.is_none_or(fits), "the spreads do not match the table")?;
     dispatch!(Level::new(), simd => job.map(
         models.keys.len(),
-        || Sampler::new(simd, layout),
-        |sampler, feature| {
+        || (Sampler::new(simd, layout), spreads.map(|spreads| Uneven::new(layout, spreads))),
+        |(sampler, uneven), feature| {
             let (rates, phi) = models.get(feature);
-            sampler.prepare(rates, phi);
-            let entries = sampler.draw_one(simd, &mut Noise::new(seed, &[models.keys[feature]]));
-            let drawn = |(position, y): Entry| Drawn { sample: layout.samples()[position], count: y as i64 };
-            Ok(entries.into_iter().map(drawn).collect())
+            let noise = &mut Noise::new(seed, &[models.keys[feature]]);
+            let entries = if let Some(uneven) = uneven {
+                sampler.set_means(feature, rates, phi);
+                uneven.draw(simd, &sampler.across, phi[0], noise)
+            } else {
+                sampler.prepare(feature, rates, phi);
+                sampler.draw_one(simd, noise)
+            };
+            let drawn = |(at, y): Entry| Drawn { sample: layout.samples()[at], count: y as i64 };
+            let mut row: Vec<Drawn> = entries.into_iter().map(drawn).collect();
+            row.sort_by_key(|drawn| drawn.sample);
+            Ok(row)
         },
     ))
 }

@@ -52,7 +52,7 @@ impl<S: Simd> NegativeBinomial<S> {
 
     /// Gamma variates with mean 1 and variance φ (Marsaglia and Tsang 2000).
     #[inline(always)]
-    fn gamma(&self, noise: &mut Noise) -> V<S> {
+    pub fn gamma(&self, noise: &mut Noise) -> V<S> {
         let simd = self.phi.simd;
         let (t, u) = (self.c * noise.normal(simd), noise.uniform(simd));
         let mut variate = self.d * (t + 1.) * (t + 1.) * (t + 1.);

@@ -61,10 +61,10 @@ fn scores_by_sample<S: Simd>(simd: S, batch: &Batch<S>, rates: &[V<S>], phi: V<S
 /// The table's stored values, with each feature's `most` largest brought down to the next if they
 /// are wild. A working model that is fitted to these does not follow a few samples.
 pub fn tamed(counts: &Counts, layout: &Layout, most: usize) -> Result<Vec<i64>> {
-    require(counts.samples() == layout.n_samples(), "table and design differ")?;
-    let size = |sample: usize| layout.sizes()[layout.positions()[sample]];
+    layout.require_table(counts)?;
     let (mut values, mut rates) = (Vec::new(), Vec::new());
     for feature in 0..counts.features() {
+        let size = |sample: usize| layout.sizes_of(feature)[layout.positions()[sample]];
         rates.clear();
         counts.visit(feature, |i, y| rates.extend((y > 0.).then(|| y / size(i))));
         let next = match rates.len().checked_sub(most + 1) {
@@ -92,7 +92,7 @@ fn map_groups<'a, S: Simd, B, T: Send>(
     buffers: impl Fn() -> B + Sync + Send,
     work: impl Fn(&mut B, &Batch<'a, S>, &[usize], V<S>) -> T + Sync + Send,
 ) -> Result<Vec<T>> {
-    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    layout.require_table(counts)?;
     require(counts.features() == phi.len(), "the dispersions do not match the table")?;
     let features: Vec<usize> = (0..phi.len()).collect();
     let groups: Vec<&[usize]> = features.chunks(LANES).collect();

@@ -24,7 +24,7 @@ fn table(layout: &Layout) -> Vec<i64> {
         Models { rates: &rates, phi: &[0., 0.1, 1., 3., 10., 30., 100., 0.5], keys: &KEYS };
     let mut table = vec![0; LANES * SAMPLES];
     for (feature, entries) in
-        draw_table(layout, models, 1, &Job::default()).unwrap().iter().enumerate()
+        draw_table(layout, models, None, 1, &Job::default()).unwrap().iter().enumerate()
     {
         entries.iter().for_each(|drawn| table[feature * SAMPLES + drawn.sample] = drawn.count);
     }

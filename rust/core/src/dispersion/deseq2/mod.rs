@@ -70,7 +70,7 @@ pub fn as_published(
     prior: Option<Prior>,
     job: &Job,
 ) -> Result<Published> {
-    require(counts.samples() == layout.n_samples(), "table and design differ")?;
+    layout.require_table(counts)?;
     require(counts.features() > 0, "a dispersion model needs features")?;
     let pooled = pooled(layout)?;
     dispatch!(Level::new(), simd => {
