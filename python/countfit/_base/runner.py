@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from .stages import check_stop, is_staged, stage
+
 if TYPE_CHECKING:
     from distributed import Client
-    from tqdm import tqdm
 
 T = TypeVar("T")
 
@@ -22,6 +20,7 @@ T = TypeVar("T")
 PIECES_ON_EXECUTOR = 64
 # Pieces sent ahead of their results, which bounds the memory held for an executor.
 PIECES_IN_FLIGHT = 256
+_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Runner:
     @property
     def work(self) -> Work:
         """For a short call on this machine, with no progress bar."""
-        return Work(self.threads or 0)
+        return Work(self.threads or 0, check_stop)
 
     def split(self, count: int, most: int | None = None, least: int = 1) -> list[np.ndarray]:
         """The numbers below `count` in consecutive pieces of at most `most`.
@@ -68,16 +67,24 @@ class Runner:
         `task` and its arguments must pickle. The units of all pieces add up to `total`. A task may
         report some or all of its units through `work.advance`, as calls into the core do.
         """
-        with self._bar(total, label) as bar:
+        # How many more calls a stage will make is not known, so each takes a share of the rest.
+        with stage(
+            None if is_staged() else label, _SHARE * (self.progress is not False), self.progress
+        ) as own:
+            length, done = own.left, 0
+
+            def reach(units: int) -> None:
+                own.advance(max(units * length // max(total, 1) - (length - own.left), 0))
+
             if self.executor is not None:
-                return self._map_on(self.executor, task, pieces, bar)
-            results, done = [], 0
-            work = Work(self.threads or 0, None if bar is None else bar.update)
+                return self._map_on(self.executor, task, pieces, reach)
+            results = []
+            work = Work(
+                self.threads or 0, lambda units: own.advance(units * length // max(total, 1))
+            )
             for units, arguments in pieces:
                 results.append(task(*arguments, work))
-                done += units
-                if bar is not None:
-                    bar.update(done - bar.n)
+                reach(done := done + units)
             return results
 
     def _map_on(
@@ -85,19 +92,21 @@ class Runner:
         given: Executor | Client,
         task: Callable[..., T],
         pieces: Iterable[tuple[int, tuple[object, ...]]],
-        bar: tqdm | None,
+        reach: Callable[[int], None],
     ) -> list[T]:
         executor = given.get_executor(pure=False) if hasattr(given, "get_executor") else given
         futures: list[Future[T]] = []
         pending: dict[Future[T], int] = {}
 
+        done = 0
+
         def drain(leave: int) -> None:
+            nonlocal done
             while len(pending) > leave:
                 for future in wait(pending, timeout=0.2, return_when=FIRST_COMPLETED).done:
                     future.result()
-                    units = pending.pop(future)
-                    if bar is not None:
-                        bar.update(units)
+                    done += pending.pop(future)
+                reach(done)
 
         try:
             for units, arguments in pieces:
@@ -109,19 +118,3 @@ class Runner:
             for future in pending:
                 future.cancel()
         return [future.result() for future in futures]
-
-    @contextmanager
-    def _bar(self, total: int, label: str) -> Iterator[tqdm | None]:
-        if not (_is_watched() if self.progress is None else self.progress):
-            yield None
-            return
-        from tqdm import tqdm
-
-        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        with tqdm(total=total, desc=label, leave=False, bar_format=layout) as bar:
-            yield bar
-
-
-def _is_watched() -> bool:
-    """Whether this is a terminal or a notebook."""
-    return "ipykernel" in sys.modules or os.isatty(2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from countfit._design.study import Study
 
-from .control import control_tables, copies_needed
+from .control import FEWEST_CONTROL_FEATURES, control_tables, copies_needed
 from .correlation import INDEPENDENT, Inflation
 from .strata import stratify
 
@@ -81,11 +81,12 @@ def calibrate(
     *,
     simulate: Callable[[Study, int], list[Study]] = control_tables,
     least_copies: int = 1,
+    features: int = FEWEST_CONTROL_FEATURES,
 ) -> Calibration:
     """The one way to a calibration: `simulate` enough control tables, and `score` them."""
     if not (study.calibrate and n_tested):
         return Calibration()
-    copies = max(copies_needed(study, n_tested), least_copies)
+    copies = max(copies_needed(study, n_tested, features), least_copies)
     return Calibration.of(score(simulate(study, copies)))
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from countfit._base.result import p_equals
 from countfit._design.study import Study
 from countfit._differential.result import DifferentialTest
+from countfit._fit_tests.dispersion.results import DispersionComparison
 
 from .sample_advice import SampleAdvice
 from .splits import Splits
@@ -23,6 +24,9 @@ QUESTIONS = (
     "What are my hits?",
 )
 _LITTLE_POWER = 0.1
+# Residual degrees of freedom: six against six.
+_FEW_REPLICATES = 10
+_MODELS_OF_TOOLS = {"tagwise-trend": "edgeR", "deseq2": "DESeq2"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,11 @@ class Advice:
     tools: pd.DataFrame | None
     recommended: str | None
     hits: DifferentialTest | None
+    dispersion: DispersionComparison | None
 
     def answers(self) -> dict[str, str]:
         fit = sentences(self.headline(), self._misfit() if self.evidence.misfit else self._power())
+        fit = sentences(fit, self._models())
         return dict(
             zip(QUESTIONS, (self.samples.answer(), fit, self._trust(), self._hits()), strict=True)
         )
@@ -208,6 +214,21 @@ class Advice:
                 f"{commonest['description']}."
             )
         return text
+
+    def _models(self) -> str:
+        """Few replicates say little of the NB's shape, and much of how to share dispersions."""
+        if self.dispersion is None or self.evidence.residual_df > _FEW_REPLICATES:
+            return ""
+        adequate = self.dispersion.table["adequate"]
+        tools = [
+            f"{tool}'s is {'adequate' if adequate[model] else 'rejected'}"
+            for model, tool in _MODELS_OF_TOOLS.items()
+            if model in adequate
+        ]
+        if not adequate.any():
+            return "Every model of the dispersions is rejected."
+        passed = f"Models of the dispersions that are adequate: {joined(adequate.index[adequate])}."
+        return sentences(passed, f"So {joined(tools)}." if tools else "")
 
     def _mocks(self) -> str:
         if self.trials is None:

@@ -4,39 +4,27 @@ from __future__ import annotations
 
 from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
+from countfit._base.stages import stage
 from countfit._base.types import DesignLike
-from countfit._calibration.table_test import TableTest
-from countfit._design.design import build_design
 from countfit._design.study import Options, Study, prepare
-from countfit._design.subsets import affordable, residual_df
+from countfit._design.subsets import residual_df
 from countfit._design.terms import ContrastLike
-from countfit._differential.registry import DEFAULT, TESTS, TestsLike, tools_of
-from countfit._fit_tests.dispersion.adequacy import DEFAULT_RESAMPLES
-from countfit._fit_tests.dispersion.compare import compare_dispersions
-from countfit._fit_tests.dispersion.results import DispersionComparison
-from countfit._fit_tests.smooth.analysis import smooth_test
-from countfit._fit_tests.zeros import zero_inflation_test
+from countfit._differential.registry import DEFAULT, TESTS, TestsLike, Tool, tools_of
 from countfit.io import TableLike
 
 from . import misfit
 from .advice import Advice
-from .causes import Causes, find_causes
 from .findings import CheckReport
 from .hits import find_hits
 from .mock import checked_shuffles
+from .parts import Parts
 from .plan import Plan
-from .power import estimate_power
 from .rates import groups_of
 from .sample_advice import SampleAdvice
-from .samples import examine_samples
 from .tools import judged
-from .verdict import MISFIT_FRACTION, Evidence
-
-# What the comparison of dispersion models may take: counts, and resamples times samples.
-_DISPERSION_COUNTS, _DISPERSION_DRAWS = 100_000, 4000
+from .verdict import Evidence
 
 
 def check(
@@ -92,30 +80,26 @@ def check(
     study = prepare(data, design, options)
     tools = {name: tool for name, tool in TESTS.items() if tool.judged} | tools_of(tests)
     n_shuffles = None if n_shuffles is None else checked_shuffles(n_shuffles)
-    plan = Plan.of(study, term, contrast)
-    fitted = plan.fitted(study)
-    smooth = smooth_test(fitted, max_dispersion=max_dispersion)
-    tested, power = np.flatnonzero(smooth.features["status"] == "ok"), None
-    if len(tested):
-        power = estimate_power(
-            fitted, tested, len(tested), smooth.settings["max_dispersion"] or np.inf
-        )
-    trials, obstacle = plan.trials(tools, n_shuffles)
+    with stage("check", 1, study.runner.progress):
+        plan = Plan.of(study, term, contrast)
+        parts = Parts.of(study, plan, tools, n_shuffles, max_dispersion, dispersion_models)
+        return _report(study, plan, tools, parts)
+
+
+def _report(study: Study, plan: Plan, tools: dict[str, Tool], parts: Parts) -> CheckReport:
+    fitted, smooth, zeros, power = parts.fitted, parts.smooth, parts.zeros, parts.power
+    trials, obstacle, samples, causes = parts.trials, parts.obstacle, parts.samples, parts.causes
     evidence = Evidence(smooth, trials.by_test if trials else {}, power, residual_df(fitted))
-    samples = examine_samples(study, plan.term, smooth if fitted is study else None)
     table = judged(trials, misfit=evidence.widespread) if trials else None
     found = find_hits(study, plan, tools, table, samples)
-
-    zeros = zero_inflation_test(fitted, smooth=smooth)
     features = smooth.features.assign(
         zero_share=misfit.zero_shares(fitted),
-        direction=misfit.directions(fitted, np.flatnonzero(smooth.poorly_fit)),
+        direction=parts.directions,
         zero_inflation_pvalue=zeros.features["pvalue"],
         zero_inflation_qvalue=zeros.features["qvalue"],
     )
     set_aside = misfit.set_aside(fitted, features)
     directions = misfit.count_directions(features["direction"].to_numpy())
-    causes = find_causes(fitted, plan.subject)
     on_samples = SampleAdvice(
         samples,
         found.what_if,
@@ -123,7 +107,7 @@ def check(
         if found.what_if is None or found.tools is None
         else found.tools.loc[found.recommended or DEFAULT, "n_hits"],
         causes,
-        _fractions_with(fitted, causes, smooth),
+        parts.fractions_with_cause,
         plan.subject,
         subject_was_found=not study.subject,
         n_units=len(plan.units.size_factors),
@@ -139,6 +123,7 @@ def check(
         found.tools,
         found.recommended,
         found.hits,
+        parts.dispersion,
     )
     return CheckReport(
         settings=plan.units.settings(
@@ -156,7 +141,8 @@ def check(
         numbers=_numbers(advice, samples),
         smooth=smooth,
         zero_inflation=zeros,
-        dispersion=_dispersion(fitted) if dispersion_models else None,
+        dispersion=parts.dispersion,
+        poisson=parts.poisson,
         mock=trials.as_mock(groups_of(smooth)) if trials else None,
         samples=samples,
         power=power,
@@ -173,16 +159,6 @@ def check(
         causes=causes.columns,
         what_if=found.what_if,
     )
-
-
-def _fractions_with(study: Study, causes: Causes, smooth: TableTest) -> tuple[float, float]:
-    """The poorly fit share without the strongest cause in the design, and with it."""
-    if causes.columns.empty or not (formula := causes.columns["design"].iloc[0]):
-        return np.nan, np.nan
-    if not smooth.fraction_misfit >= MISFIT_FRACTION:
-        return np.nan, np.nan
-    wider = study.replace(design=build_design(formula, study.table.metadata))
-    return misfit.fractions_under(study, wider, smooth)
 
 
 def _numbers(advice: Advice, samples: pd.DataFrame) -> dict[str, object]:
@@ -202,14 +178,3 @@ def _numbers(advice: Advice, samples: pd.DataFrame) -> dict[str, object]:
         "n_flagged_samples": int(samples["flagged"].sum()),
         "fraction_misfit_without_flagged": samples.attrs.get("fraction_misfit_without_flagged"),
     }
-
-
-def _dispersion(study: Study) -> DispersionComparison | None:
-    """Eight models are refitted to every resample, so many samples get fewer of both."""
-    if not len(study.testable) or not residual_df(study):
-        return None
-    n_features = affordable(study, _DISPERSION_COUNTS, 100, 1000)
-    resamples = study.n_resamples or DEFAULT_RESAMPLES
-    most = np.clip(_DISPERSION_DRAWS // len(study.size_factors), 19, DEFAULT_RESAMPLES)
-    study = study.replace(n_resamples=min(resamples, int(most)))
-    return compare_dispersions(study, n_features=n_features).result

@@ -12,7 +12,7 @@ from countfit._base import ids
 from countfit._base.result import Result, Views
 from countfit._calibration.table_test import TableTest
 from countfit._differential.result import DifferentialTest
-from countfit._fit_tests.dispersion.results import DispersionComparison
+from countfit._fit_tests.dispersion.results import DispersionComparison, DispersionTest
 from countfit._fit_tests.zeros import ZeroInflationTest
 
 Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
@@ -151,6 +151,8 @@ class CheckReport(Result):
     what_if: pd.DataFrame | None = None
     """For each change to the flagged samples: ``n_hits``, and ``n_kept`` of today's. They are the
     recommended test's, or else the robust test's."""
+    poisson: DispersionTest | None = None
+    """The test of whether the features need a dispersion at all."""
 
     def _views(self) -> Views:
         tables = {} if self.hits is None else self.hits._views().tables

@@ -14,7 +14,7 @@ from countfit._design.study import Study
 from countfit._design.subsets import affordable, some_features
 from countfit._fit_tests.smooth.analysis import smooth_test
 from countfit._model.genewise import fit_features
-from countfit._model.residuals import at_least, chance_of_zero, pearson, position
+from countfit._model.residuals import chance_of_zero, pearson, position
 
 from .findings import WorstFeatures
 
@@ -144,8 +144,8 @@ def _direction(y: np.ndarray, mu: np.ndarray, phi: np.ndarray) -> np.ndarray:
     spread = np.sqrt(np.maximum((zero * (1 - zero)).sum(axis=1), 1e-12))
     z = (observed - expected) / spread
     seen = (y > 0) & (mu > 0)
-    high = np.where(seen, at_least(np.maximum(y, 1), mu, phi[:, None]), 1)
-    low = np.where(seen, np.add(*position(y, mu, phi[:, None])), 1)
+    below, mass = position(y, mu, phi[:, None])
+    high, low = np.where(seen, 1 - below, 1), np.where(seen, below + mass, 1)
     n, poisson = y.shape[1], np.square(pearson(y, mu, 0)).sum(axis=1)
     # Fitted tails bend towards an outlier, so none of these is as small as it would be otherwise.
     surprise = np.column_stack(

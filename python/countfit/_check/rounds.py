@@ -69,11 +69,12 @@ class Round:
         own = slice(len(planted))
         scored = ~planted & (study.totals[own] >= max(study.min_total, 1))
         answers: dict[str, Answer | str] = {}
+        mock = replace(self.mock, with_effects=False)
         for name, tool in self.tools.items():
             is_users = isinstance(tool.run, Custom)
             try:
                 # A user's function tests the last column alone, which is where the effects are.
-                outcome = tool.run(study, replace(self.mock, n_tested=1) if is_users else self.mock)
+                outcome = tool.run(study, replace(mock, n_tested=1) if is_users else mock)
             except InputError as refusal:
                 if is_users:
                     raise

@@ -14,6 +14,7 @@ from countfit._base import ids
 from countfit._base.errors import InputError
 
 from . import width
+from .columns import indicators
 from .functions import ALIAS, LARGEST_POWER, check_expression, context
 from .variables import check_levels, check_slope, notice_on, unknown, variable
 
@@ -41,20 +42,53 @@ def variables_in(formula: str, metadata: pd.DataFrame) -> list[str]:
 
 def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
     """The model matrix of a one-sided formula, with a row for every row of ``metadata``."""
-    if re.fullmatch(r"~?\s*1", formula):
-        ones = np.ones((len(metadata), 1))
-        return Evaluated(ones, ("Intercept",), {"Intercept": [0]}, metadata.iloc[:, :0], [], {})
     metadata = metadata.set_axis(ids.as_text(metadata.columns), axis=1)
     code, names = _aliased(formula, metadata.columns)
+    given = pd.DataFrame(
+        {name: variable(metadata, name) for name in names.values()}, metadata.index
+    )
+    terms = [term.strip() for term in code.split("+")]
+    if {*terms} <= {"1", *names}:
+        found, bare = _sum_of_columns(given), list(given)
+    else:
+        found, bare = _by_formulaic(formula, code, given, names, metadata.columns)
+    for name in bare:
+        if given[name].dtype == "category":
+            check_levels(given[name], declared=metadata[name].dtype == "category")
+        else:
+            check_slope(given[name], found.variables)
+    notices = [notice for name in given if (notice := notice_on(given[name], name in bare))]
+    return found._replace(notices=notices)
+
+
+def _sum_of_columns(given: pd.DataFrame) -> Evaluated:
+    """The usual formula. Importing formulaic would take longer than many an analysis."""
+    columns, terms = ["Intercept"], {"Intercept": [0]}
+    for name, values in given.items():
+        is_factor = values.dtype == "category"
+        own = [f"{name}[T.{level}]" for level in values.cat.categories[1:]] if is_factor else [name]
+        terms |= {name: list(range(len(columns), len(columns) + len(own)))} if own else {}
+        columns += own
+    width.enforce(len(columns))
+    parts = [
+        indicators(values.cat.codes.to_numpy())[:, 1:] if values.dtype == "category" else values
+        for _, values in given.items()
+    ]
+    matrix = np.column_stack([np.ones(len(given)), *parts])
+    variables = {"1": (), **{name: (name,) for name in given}}
+    return Evaluated(matrix, tuple(columns), terms, given, [], variables)
+
+
+def _by_formulaic(
+    formula: str, code: str, given: pd.DataFrame, names: dict[str, str], columns: pd.Index
+) -> tuple[Evaluated, list[str]]:
+    """Also the variables that stand in it bare of functions."""
 
     def restored(text: object) -> str:
         return ALIAS.sub(lambda alias: names.get(alias[0], alias[0]), str(text))
 
-    given = pd.DataFrame(
-        {name: variable(metadata, name) for name in names.values()}, metadata.index
-    )
     try:
-        model = _model_matrix(code, given.set_axis(list(names), axis=1), metadata.columns)
+        model = _model_matrix(code, given.set_axis(list(names), axis=1), columns)
         matrix = model.to_numpy(dtype=float)
     except InputError:
         raise
@@ -71,27 +105,22 @@ def evaluate(formula: str, metadata: pd.DataFrame) -> Evaluated:
     for factor in reversed(factors):  # where a variable is coded twice, its first term decides
         if (coding := spec.factor_contrasts.get(factor)) and len(inside[factor]) == 1:
             variables[inside[factor][0]] = _as_factor(given[inside[factor][0]], coding)
-    bare = [name for alias, name in names.items() if alias in map(str, factors)]
-    for name in bare:
-        if given[name].dtype == "category":
-            check_levels(given[name], declared=metadata[name].dtype == "category")
-        else:
-            check_slope(given[name], variables)
-    return Evaluated(
+    found = Evaluated(
         matrix=matrix,
         columns=tuple(map(restored, model.columns)),
         terms={
-            "Intercept" if str(term) == "1" else restored(term): list(columns)
-            for term, columns in spec.term_indices.items()
-            if len(columns)
+            "Intercept" if str(term) == "1" else restored(term): list(positions)
+            for term, positions in spec.term_indices.items()
+            if len(positions)
         },
         variables=variables,
-        notices=[notice for name in given if (notice := notice_on(given[name], name in bare))],
+        notices=[],
         term_variables={
             restored(term): tuple(dict.fromkeys(v for f in term.factors for v in inside.get(f, ())))
             for term in spec.terms
         },
     )
+    return found, [name for alias, name in names.items() if alias in map(str, factors)]
 
 
 def _model_matrix(code: str, data: pd.DataFrame, columns: pd.Index) -> ModelMatrix[pd.DataFrame]:

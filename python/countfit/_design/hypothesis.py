@@ -49,6 +49,8 @@ class Hypothesis:
     n_real: int = 0
     """For a mock factor: how many of the last columns of `null` are the real term's. The factor was
     drawn at random, so a test that takes covariates badly may leave them out."""
+    with_effects: bool = True
+    """False where only the p-values are wanted."""
 
     @property
     def null(self) -> np.ndarray:

@@ -43,7 +43,7 @@ def check_terms(code: str) -> None:
                 count = sum(sizes)
         # Terms that are repeated or taken away count too, so leave some room.
         if count > 2 * limits.MAX_DESIGN_COLUMNS:
-            _enforce(count)
+            enforce(count)
         terms[id(node)] = count
 
 
@@ -58,15 +58,15 @@ def check_columns(terms: list[list[str]], data: pd.DataFrame) -> None:
         factors = [expression for expression in term if levels[expression]]
         numbers = [expression for expression in term if not levels[expression]]
         width = math.prod(widths[expression] for expression in numbers)
-        _enforce(width * math.prod(max(levels[factor], 2) for factor in factors))
+        enforce(width * math.prod(max(levels[factor], 2) for factor in factors))
         for size in range(len(factors) + 1):
             for some in itertools.combinations(factors, size):
                 free = math.prod(levels[factor] - 1 for factor in some)
                 parts[frozenset([*numbers, *some]) - {"1"}] = width * free
-        _enforce(sum(parts.values()))
+        enforce(sum(parts.values()))
 
 
-def _enforce(columns: int) -> None:
+def enforce(columns: int) -> None:
     limits.enforce(columns, limits.MAX_DESIGN_COLUMNS, "design columns", "Use a simpler design.")
 
 

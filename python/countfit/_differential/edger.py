@@ -55,7 +55,7 @@ def _test(data: Expressed) -> Answer:
     gain = deviances(counts, null, model._replace(adjustments=None), work).plain - full.plain
     f = np.maximum(gain, 0) / data.n_tested / variances
     columns = {"statistic": f, "pvalue": fdtrc(data.n_tested, df, f)}
-    if data.n_tested == 1:
+    if data.n_tested == 1 and data.with_effects:
         effects, wald = _shrunk(data, layout, _READS_FOR_FOLD_CHANGE, dispersion / model.scale)
         columns |= interval(effects, _errors(effects, wald * np.sqrt(variances), f), df)
     details: dict[str, object] = {

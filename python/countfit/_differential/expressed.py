@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +51,7 @@ class Expressed:
     work: Work
     factors: np.ndarray | None = None
     """As in `Layout`."""
+    with_effects: bool = True
 
     @property
     def residual_df(self) -> int:
@@ -77,7 +78,7 @@ def on_expressed(
     if np.count_nonzero(kept) > (0 if chosen else 1):
         expressed = _normalised(*study.part(np.flatnonzero(kept)), study, hypothesis)
         if expressed.n_tested and expressed.residual_df:
-            columns, details = test(expressed)
+            columns, details = test(replace(expressed, with_effects=hypothesis.with_effects))
     return Outcome.of(kept, "filtered", details, **columns)
 
 

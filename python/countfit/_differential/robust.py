@@ -52,7 +52,7 @@ def robust(study: Study, hypothesis: Hypothesis) -> Outcome:
     shift = np.zeros(hypothesis.n_tested) if fixed else model.centre()
     found = model.regress(shift)
     root, pvalue, df, prior_df = _pvalues(model, found)
-    if hypothesis.n_tested == 1:
+    if hypothesis.n_tested == 1 and hypothesis.with_effects:
         columns = _effect(model, found, shift[0], root, pvalue, df)
     else:
         columns = {"statistic": np.square(root) / hypothesis.n_tested}

@@ -29,6 +29,8 @@ VALUES_PER_BLOCK = 2**22
 # Residuals kept for the medians and the envelope: 256 MB.
 VALUES_IN_PILOTS = 2**26
 FEWEST_PILOTS = 9
+# Resamples enough to tell how far the p-values of a table move together, to about a quarter.
+DISTANCES_KEPT = 39
 # Pilots are numbered apart from the resamples, so that the two have independent random streams.
 FIRST_PILOT = 2**24
 # Statistics this close are tied: well above single precision and the fitter's tolerance.
@@ -90,6 +92,8 @@ class ResidualTests:
     tied: np.ndarray
     n_resamples: int
     failed_fits: int
+    distances: np.ndarray
+    """The vertical distances of the first resamples: resamples × responses."""
 
     @property
     def pvalues(self) -> np.ndarray:
@@ -126,9 +130,12 @@ def residual_tests(
     statistics = sums_of_squares(observed.astype(medians.dtype), medians)
     task = partial(_tally, resample, medians, statistics)
     tallies = map_blocks(task, observed.size, n_resamples, runner, label)
-    greater, tied = np.sum([counts for counts, _ in tallies], axis=0)
-    failed = pilots.failed_fits + sum(failures for _, failures in tallies)
-    return ResidualTests(pilots.bands, pilots.level, statistics, greater, tied, n_resamples, failed)
+    greater, tied = np.sum([counts for counts, _, _ in tallies], axis=0)
+    failed = pilots.failed_fits + sum(failures for _, failures, _ in tallies)
+    distances = np.concatenate([kept for _, _, kept in tallies])
+    return ResidualTests(
+        pilots.bands, pilots.level, statistics, greater, tied, n_resamples, failed, distances
+    )
 
 
 def map_blocks(
@@ -190,12 +197,14 @@ def _tally(
     observed: np.ndarray,
     block: Block,
     work: Work,
-) -> tuple[np.ndarray, int]:
-    """How many resamples of a block exceed the observed statistics, how many tie, and failures."""
+) -> tuple[np.ndarray, int, np.ndarray]:
+    """How many resamples of a block exceed the observed statistics and how many tie, the failures,
+    and the distances that are kept."""
     ordered, failures = resample(block, work)
-    excess = sums_of_squares(ordered, medians) - observed[:, None]
+    sums = sums_of_squares(ordered, medians)
+    excess, kept = sums - observed[:, None], sums[0, : max(DISTANCES_KEPT - block.first, 0)]
     # Rounding in the residuals moves a small distance by more than its own relative error.
     tolerance = TIE * (np.sqrt(observed * observed[1])[:, None] + TIE)
     greater = np.count_nonzero(excess > tolerance, axis=1)
     tied = np.count_nonzero(excess >= -tolerance, axis=1) - greater
-    return np.array([greater, tied], dtype=np.int32), failures
+    return np.array([greater, tied], dtype=np.int32), failures, kept

@@ -12,6 +12,9 @@ from countfit._base.runner import Work
 from countfit._base.types import Counts
 from countfit._design.layout import Layout
 
+# Beyond this 1/φ, a probability would lose more digits than it gains.
+_LARGEST_SIZE = 1e9
+
 
 @dataclass(frozen=True)
 class Block:
@@ -62,14 +65,10 @@ def chance_of_zero(mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
 
 def position(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> Position:
     """P(Y < y) and P(Y = y). A randomised quantile residual is uniform over that range."""
-    from scipy.special import betainc, betaln
-
     below, mass = np.zeros(mu.shape), chance_of_zero(mu, phi)
     seen = (y > 0) & (mu > 0)
-    count, size, mean = y[seen].astype(float), finite_size(mu, phi)[seen], mu[seen]
-    below[seen] = betainc(size, count, size / (size + mean))
-    logs = size * np.log1p(mean / size) + count * np.log1p(size / mean)
-    mass[seen] = np.exp(-logs - np.log(count) - betaln(size, count))
+    sizes = np.minimum(finite_size(mu, phi)[seen], _LARGEST_SIZE)
+    below[seen], mass[seen] = _core.positions(y[seen].astype(float), mu[seen], sizes).reshape(2, -1)
     return Position(below, mass)
 
 

@@ -37,6 +37,18 @@ fn normal_scores<'py>(
 }
 
 #[pyfunction]
+fn positions<'py>(
+    py: Python<'py>,
+    counts: Array<f64>,
+    means: Array<f64>,
+    sizes: Array<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (counts, means, sizes) = (counts.values()?, means.values()?, sizes.values()?);
+    let found = py.detach(|| scores::positions(counts, means, sizes));
+    Ok(found.map_err(to_python)?.into_pyarray(py))
+}
+
+#[pyfunction]
 fn tamed_counts<'py>(
     py: Python<'py>,
     counts: CountsArg,
@@ -95,6 +107,7 @@ fn score_effects<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(normal_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(positions, module)?)?;
     module.add_function(wrap_pyfunction!(tamed_counts, module)?)?;
     module.add_function(wrap_pyfunction!(regress_scores, module)?)?;
     module.add_function(wrap_pyfunction!(score_effects, module)?)

@@ -12,12 +12,12 @@ from countfit._base.runner import Runner, Work
 from countfit._base.types import Counts, DesignLike
 from countfit._calibration.calibration import Calibration, Scores, calibrate
 from countfit._calibration.conclusion import conclude
-from countfit._calibration.control import control_at
+from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_at
 from countfit._design.layout import Layout
 from countfit._design.study import Options, Study, prepare, whole_number
+from countfit._design.subsets import affordable
 from countfit._fit_tests.envelope import (
     FEWEST_PILOTS,
-    Resample,
     ResidualTests,
     ordering_groups,
     residual_tests,
@@ -34,10 +34,11 @@ from .shared_noise import shared_noise
 DEFAULT_RESAMPLES = 199
 # The second smallest and second largest of 79 pilots bound a 95% envelope.
 MOST_PILOTS = 79
-# A control's p-values matter only as a distribution, so it needs fewer resamples.
-CONTROL_RESAMPLES = 99
-# Resamples enough to tell how far the p-values move together, to about a quarter.
-MOST_FOR_SHARED_NOISE = 39
+# A control's p-values matter only as a distribution, so it needs fewer resamples: as many as hold
+# so many samples, within bounds. With many samples it has little to correct.
+_CONTROL_SAMPLES, _FEWEST_CONTROL_RESAMPLES, _MOST_CONTROL_RESAMPLES = 5000, 19, 99
+# For the same reason it has as many features as hold so many counts, or at least these.
+_CONTROL_COUNTS, FEWEST_CONTROLS = 400_000, 300
 # Up to this many, each control table is split by resamples; more are handed out whole.
 FEW_CONTROL_TABLES = 4
 
@@ -101,6 +102,8 @@ class Subset:
     positions: np.ndarray
     counts: Counts
     layout: Layout
+    most_controls: int = FEWEST_CONTROL_FEATURES
+    """The control features that are worth their cost."""
     _scatters: dict[bool, Scatter] = field(default_factory=dict)
 
     @classmethod
@@ -163,7 +166,10 @@ class Subset:
         if not self.study.calibrate:
             return Calibration()
         study, model, runner, fitted = self.study, recipe.model, self.study.runner, run.fitted
-        resamples = min(recipe.n_resamples, max(CONTROL_RESAMPLES, recipe.n_resamples // 5))
+        enough = affordable(
+            study, _CONTROL_SAMPLES, _FEWEST_CONTROL_RESAMPLES, _MOST_CONTROL_RESAMPLES
+        )
+        resamples = min(recipe.n_resamples, max(enough, recipe.n_resamples // 10))
         recipe = _Recipe(model, recipe.groups, resamples, f"{model.name}, control")
         # Size factors are estimated again only from all the features that had a say in them.
         whole = len(self.positions) == len(study.testable)
@@ -193,10 +199,12 @@ class Subset:
             pieces = ((1, table) for table in tables)
             return runner.map(recipe.run_whole, pieces, total=len(tables), label=recipe.label)
 
-        count = min(resamples, MOST_FOR_SHARED_NOISE)
-        noise = shared_noise(run.resample, run.tests.bands[1], count, runner, recipe.label)
-        calibration = calibrate(part, len(self.positions), score, simulate=simulate)
-        return replace(calibration, shared_noise=noise)
+        features = affordable(study, _CONTROL_COUNTS, FEWEST_CONTROLS, FEWEST_CONTROL_FEATURES)
+        features = min(features, self.most_controls)
+        calibration = calibrate(
+            part, len(self.positions), score, simulate=simulate, features=features
+        )
+        return replace(calibration, shared_noise=shared_noise(run.tests.distances))
 
     def _labels(self, groups: np.ndarray) -> list[str]:
         """The name of the group of each ordered residual."""
@@ -212,7 +220,6 @@ class Subset:
 class _Run:
     fitted: Estimate
     ordered: np.ndarray
-    resample: Resample
     tests: ResidualTests
     scores: Scores
     """The vertical-distance p-values of the features whose fit converged."""
@@ -241,7 +248,7 @@ class _Recipe:
         )
         continuous = tests.tie_broken(np.random.default_rng(seed).random(len(ordered)))[0]
         ok = fitted.converged
-        return _Run(fitted, ordered, resample, tests, _scores(tests.pvalues[0, ok], continuous[ok]))
+        return _Run(fitted, ordered, tests, _scores(tests.pvalues[0, ok], continuous[ok]))
 
     def run_whole(self, counts: Counts, layout: Layout, seed: int, work: Work) -> Scores:
         return self.run(counts, layout, seed, Runner(work.threads, progress=False)).scores

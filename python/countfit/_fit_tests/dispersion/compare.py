@@ -10,6 +10,7 @@ import pandas as pd
 
 from countfit._base.errors import InputError
 from countfit._base.result import p_equals
+from countfit._base.stages import stage
 from countfit._base.types import DesignLike
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimator
@@ -79,9 +80,21 @@ def compare_dispersions(
     subset = Subset.of(prepare(data, design, options), n_features)
     if not len(subset.positions):
         raise InputError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
-    if models is None:
-        chosen = {k: m for k, m in chosen.items() if m.fewest_features <= len(subset.positions)}
-    tests = {label: subset.test(model) for label, model in chosen.items()}
+    return compare(subset, None if models is None else chosen, method).to_frame()
+
+
+def compare(
+    subset: Subset, chosen: dict[str, Estimator] | None = None, method: str | None = None
+) -> DispersionComparison:
+    """Of the `chosen` models, or of the NB's that have features enough."""
+    if chosen is None:
+        every = _labelled(NB_MODELS, method).items()
+        chosen = {name: m for name, m in every if m.fewest_features <= len(subset.positions)}
+    tests: dict[str, DispersionTest] = {}
+    with stage("dispersion models", 1, subset.study.runner.progress):
+        for label, model in chosen.items():
+            with stage(None, 1 / (len(chosen) - len(tests))):
+                tests[label] = subset.test(model)
     table = pd.DataFrame([_row(test) for test in tests.values()], pd.Index(tests, name="model"))
     trend = describe(subset, method)
     adequate = list(table.index[table["adequate"]])
@@ -98,7 +111,7 @@ def compare_dispersions(
         mean_dispersion=trend,
         simplest_trend=simplest,
         answers=answers,
-    ).to_frame()
+    )
 
 
 def _labelled(

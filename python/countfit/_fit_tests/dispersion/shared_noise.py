@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
-from countfit._base.runner import Runner, Work
 from countfit._calibration.correlation import INDEPENDENT, Inflation
-from countfit._fit_tests.envelope import Resample, map_blocks, sums_of_squares
-from countfit._model.residuals import Block
 
 
-def shared_noise(
-    resample: Resample, medians: np.ndarray, count: int, runner: Runner, label: str
-) -> Inflation:
-    """Each of `count` resamples is a table for which the model holds, and has a Fisher's sum from
-    its features' ranks among them all. This compares its variance with that of independent terms.
+def shared_noise(distances: np.ndarray) -> Inflation:
+    """Each resample (a row) is a table for which the model holds, and has a Fisher's sum from its
+    features' ranks among them all. This compares its variance with that of independent terms.
     """
     from scipy.special import digamma
 
-    blocks = map_blocks(partial(_distances, resample, medians), medians.size, count, runner, label)
-    distances = np.concatenate(blocks)
     # Ties are broken at random: in order, they would all favour the same resample.
     order = np.lexsort((np.random.default_rng(0).random(distances.shape), -distances), axis=0)
     ranks = np.argsort(order, axis=0)
@@ -31,8 +22,4 @@ def shared_noise(
     if not independent > 0:
         return INDEPENDENT
     factor = max(float(terms.sum(axis=1).var() / independent), 1)
-    return Inflation(factor, factor**2 / (count - 1))
-
-
-def _distances(resample: Resample, medians: np.ndarray, block: Block, work: Work) -> np.ndarray:
-    return np.asarray(sums_of_squares(resample(block, work).ordered, medians)[0])
+    return Inflation(factor, factor**2 / (len(distances) - 1))

@@ -58,6 +58,32 @@ fn scores_by_sample<S: Simd>(simd: S, batch: &Batch<S>, rates: &[V<S>], phi: V<S
     scores
 }
 
+/// `P(Y < y)` of each count, and then `P(Y = y)` of each, given its positive mean and `1 / φ`.
+pub fn positions(counts: &[f64], means: &[f64], sizes: &[f64]) -> Result<Vec<f64>> {
+    require(counts.len() == means.len() && counts.len() == sizes.len(), "the arrays differ")?;
+    Ok(dispatch!(Level::new(), simd => positions_of(simd, [counts, means, sizes])))
+}
+
+#[simd]
+fn positions_of<S: Simd>(simd: S, arrays: [&[f64]; 3]) -> Vec<f64> {
+    let count = arrays[0].len();
+    let mut found = vec![0.; 2 * count];
+    for start in (0..count).step_by(LANES) {
+        let lanes = LANES.min(count - start);
+        let mut vectors = [splat(simd, 1.); 3];
+        for (vector, values) in vectors.iter_mut().zip(arrays) {
+            (0..lanes).for_each(|lane| vector[lane] = values[start + lane]);
+        }
+        let [y, mu, size] = vectors;
+        let (upper, beyond, mass) = Distribution::of_size(size).tail(y, mu);
+        let below = upper.select(1. - beyond - mass, beyond).max(0.);
+        for lane in 0..lanes {
+            (found[start + lane], found[count + start + lane]) = (below[lane], mass[lane]);
+        }
+    }
+    found
+}
+
 /// The table's stored values, with each feature's `most` largest brought down to the next if they
 /// are wild. A working model that is fitted to these does not follow a few samples.
 pub fn tamed(counts: &Counts, layout: &Layout, most: usize) -> Result<Vec<i64>> {

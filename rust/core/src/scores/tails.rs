@@ -9,7 +9,7 @@ use crate::special::{SHIFT, Skipped, ln_gamma_tail};
 const LEAST_TAIL: f64 = 1e-9;
 /// The continued fraction needs about `sqrt(r)` terms. Scores are all but linear from here on.
 const LEAST_PHI: f64 = 1e-3;
-const MOST_TERMS: usize = 200;
+const MOST_TERMS: usize = 100_000;
 const TOLERANCE: f64 = 1e-7;
 /// Over a narrower range of the normal, its mean is the middle to five digits.
 const NARROW: f64 = 0.005;
@@ -31,29 +31,39 @@ pub struct Distribution<S: Simd> {
 impl<S: Simd> Distribution<S> {
     #[inline(always)]
     pub fn new(phi: V<S>) -> Self {
-        let r = 1. / phi.max(LEAST_PHI);
+        Self::of_size(1. / phi.max(LEAST_PHI))
+    }
+
+    #[inline(always)]
+    pub fn of_size(r: V<S>) -> Self {
         let x = r + SHIFT;
         let stirling = (x - 0.5) * ln(x) - x + 0.5 * TAU.ln() + ln_gamma_tail(1. / x);
         Self { r, ln_gamma: stirling - ln(Skipped::at(r).product) }
     }
 
+    /// Whether each count is in the upper tail, the probability beyond it there, and its own.
     #[inline(always)]
-    pub fn score(&self, y: V<S>, mu: V<S>) -> Score<S> {
-        let (r, mu) = (self.r, mu.max(1e-100));
-        let mass = self.mass(y, mu);
+    pub fn tail(&self, y: V<S>, mu: V<S>) -> (Mask<S>, V<S>, V<S>) {
+        let (r, mass) = (self.r, self.mass(y, mu));
         // Each count is reached from its nearer tail, where the fraction converges sooner.
         let (p, q) = (mu / (r + mu), r / (r + mu));
         let upper = (q * (y + r + 2.)).simd_gt(r + 1.) & y.simd_gt(0.);
         let (a, b, x) = (upper.select(y, r), upper.select(r, y), upper.select(p, q));
         let fraction = beta_fraction(a, b, x, y.simd_gt(0.));
-        let beyond = mass * upper.select(fraction - 1., fraction * y / r);
+        (upper, mass * upper.select(fraction - 1., fraction * y / r), mass)
+    }
+
+    #[inline(always)]
+    pub fn score(&self, y: V<S>, mu: V<S>) -> Score<S> {
+        let (r, mu) = (self.r, mu.max(1e-100));
+        let (upper, beyond, mass) = self.tail(y, mu);
         let (low, high) = (clipped(beyond), clipped(beyond + mass));
         let (from, to) = (quantile(low), quantile(high));
         let mean = (density(from) - density(to)) / (high - low);
         let wide = (to - from).simd_gt(NARROW);
         let score = wide.select(mean, 0.5 * (from + to));
         // As ln μ rises, F(y - 1) and F(y) fall at these multiples of the mass.
-        let falls = (y, (y + r) * p);
+        let falls = (y, (y + r) * mu / (r + mu));
         let (outer, inner) = (upper.select(falls.1, falls.0), upper.select(falls.0, falls.1));
         let half = 0.5 * (high - low) / density(score);
         let slope = wide.select(score - from, half) * outer + wide.select(to - score, half) * inner;
