@@ -10,6 +10,7 @@ from ._check.power import power_analysis
 from ._check.samples import sample_fit
 from ._core import __version__
 from ._data.table import CountTable
+from ._design.levels import ByLevel
 from ._design.study import Options
 from ._differential.analysis import differential_test
 from ._differential.rank import RankTest, rank_test
@@ -33,6 +34,7 @@ from ._output.saving import load
 from .io import read_counts, read_metadata
 
 __all__ = [
+    "ByLevel",
     "CheckReport",
     "ComparisonFrame",
     "CountTable",

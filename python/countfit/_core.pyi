@@ -14,6 +14,7 @@ from ._differential.prentice import Blocks, Thinning
 from ._fit_tests.regression.model import Regression, Truth
 from ._fit_tests.smooth.statistic import Budget
 from ._model.dispersion.models import BuiltIn, Fitted
+from ._model.dispersion.scatter import Prior
 from ._model.genewise import Models
 from ._model.residuals import Block
 
@@ -22,6 +23,8 @@ INSTRUCTION_SET: str
 MAX_NBP_POWER: float
 MAX_THREADS: int
 
+def available_threads() -> int: ...
+def spell_floats(values: np.ndarray) -> list[str]: ...
 def fit_features(
     counts: Counts,
     layout: Layout,
@@ -54,6 +57,8 @@ def estimate_dispersions(
 def dispersion_profiles(
     counts: Counts, layout: Layout, grid: np.ndarray, work: Work
 ) -> np.ndarray: ...
+def prior_moments(prior: Prior) -> np.ndarray: ...
+def posterior_quantiles(prior: Prior, shares: np.ndarray) -> list[int]: ...
 def resample_dispersions(
     layout: Layout, fitted: Fitted, by_pattern: bool, seed: int, block: Block, work: Work
 ) -> dict[str, Any]: ...

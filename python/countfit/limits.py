@@ -10,6 +10,8 @@ MAX_DESIGN_COLUMNS = 1_000
 MAX_COUNT = 10**15
 # Resolves a p-value of 1e-7, which is past the Bonferroni bound for 500,000 features.
 MAX_RESAMPLES = 10_000_000
+# Each level of `by` is a whole analysis. An atlas has a few hundred cell types.
+MAX_LEVELS = 1_000
 # A file is held in memory while it is parsed. GTEx's whole gene table is under 3 GiB as text.
 MAX_DECOMPRESSED_BYTES = 4 * 2**30
 

@@ -93,7 +93,7 @@ runpy.run_module("countfit", run_name="__main__")
 
 @pytest.mark.posix
 @pytest.mark.parametrize("number", SIGNALS)
-@pytest.mark.parametrize("module", ["click", "numpy", "formulaic"])
+@pytest.mark.parametrize("module", ["click", "numpy", "scipy"])
 def test_a_stop_during_an_import_is_one_line(module, number):
     program = STOP_WHILE_LOADING.format(module=module, number=int(number))
     done = subprocess.run(

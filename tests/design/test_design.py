@@ -138,3 +138,24 @@ def test_matrices(metadata):
         build_design(frame.to_numpy()[1:], metadata)
     with pytest.raises(InputError, match="not in the design: 's0'"):
         build_design(frame.iloc[1:], metadata)
+
+
+@pytest.mark.parametrize(
+    "formula", ["~ 1", "~ dose", "~ a b + dose + 1 + a b", "flag + one + kind"]
+)
+def test_a_sum_of_columns_is_what_formulaic_makes_of_it(formula):
+    rng = np.random.default_rng(0)
+    sheet = pd.DataFrame(
+        {
+            "dose": rng.integers(1000, size=30),
+            "a b": rng.choice(["z", "a:b", "é"], 30),
+            "flag": rng.random(30) < 0.5,
+            "one": "same",
+            "kind": pd.Categorical(rng.choice([3, 1, 2], 30), [3, 2, 1, 0]),
+        }
+    )
+    ours, theirs = (build_design(text, sheet) for text in (formula, f"{formula} + (1)"))
+    np.testing.assert_array_equal(ours.matrix, theirs.matrix)
+    pd.testing.assert_frame_equal(ours.variables, theirs.variables)
+    for part in ("columns", "terms", "term_variables", "notices"):
+        assert getattr(ours, part) == getattr(theirs, part)

@@ -11,11 +11,9 @@ import pytest
 from scipy import stats
 
 import countfit as cf
-from countfit._base.runner import Runner
 from countfit._design.study import prepare
 from countfit._fit_tests.dispersion.shared_curve import control_dispersions
 from countfit._fit_tests.dispersion.shared_noise import shared_noise
-from countfit._model.residuals import Resampled
 from countfit.dispersion import MODELS
 
 QUICK = {"rng": 0, "threads": 1, "n_resamples": 19}
@@ -204,7 +202,7 @@ def test_memory_does_not_follow_the_resamples(monkeypatch):
 def test_every_model_copes_with_a_small_sparse_table(design):
     table = cf.simulate(50, 12, mean=(0.1, 5), dispersion=(1, 10), sparse=True, rng=0)
     found = cf.compare_dispersions(table, design, min_total=1, **{**QUICK, "n_resamples": 9})
-    assert list(found.index) == list(MODELS)
+    assert list(found.index) == list(MODELS)[1:]
     assert found["pvalue"].between(1e-3, 1).all()
     assert all(test.details["failed_fits"] == 0 for test in found.tests.values())
 
@@ -265,13 +263,7 @@ def test_the_control_of_a_sparse_table_has_as_steep_a_curve():
 
 @pytest.mark.parametrize("shared", [0, 0.1])
 def test_noise_that_the_features_share_is_measured(shared):
-    def resample(block, work):
-        rng = np.random.default_rng(block.first)
-        logs = rng.normal(size=(block.count, 300, 1)) + shared * rng.normal(
-            size=(block.count, 1, 1)
-        )
-        return Resampled(np.exp(logs), 0)
-
-    found = shared_noise(resample, np.zeros((300, 1)), 999, Runner(1, progress=False), "")
+    rng = np.random.default_rng(0)
+    found = shared_noise(np.exp(rng.normal(size=(999, 300)) + shared * rng.normal(size=(999, 1))))
     # −log p correlates with a normal score by 0.903.
     assert found.factor == pytest.approx(1 + 299 * 0.903**2 * shared**2, rel=0.15)

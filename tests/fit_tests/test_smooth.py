@@ -96,14 +96,15 @@ def test_a_fixed_number_of_resamples_is_exact(table):
     np.testing.assert_allclose(features["pvalue_raw"] * 38, np.round(features["pvalue_raw"] * 38))
 
 
-def test_adaptive_resampling_finds_a_few_bad_features_among_many():
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_adaptive_resampling_finds_a_few_bad_features_among_many(calibrate):
     table = cf.simulate(3000, 40, mean=(100, 1000), dispersion=0.05, rng=3)
     counts = table.counts.copy()
     counts[:3, [5, 30]] *= 30
-    features = cf.smooth_test(counts, DESIGN, metadata=table.metadata, rng=0).features
-    assert (features["qvalue"][:3] < 0.1).all()
-    assert (features["n_resamples"][:3] > 999).all()
-    assert features["n_resamples"][3:].mean() < 200
+    result = cf.smooth_test(counts, DESIGN, metadata=table.metadata, rng=0, calibrate=calibrate)
+    assert (result.features["qvalue"][:3] < 0.1).all()
+    assert (result.features["n_resamples"][:3] > 9000).all()
+    assert result.details["resamples"] / 3000 < (60 if calibrate else 200)
 
 
 def test_the_recorded_seed_repeats_the_run(table):

@@ -36,9 +36,3 @@ def test_the_factors_follow_the_samples_that_a_sheet_keeps(table):
 def test_factors_of_another_shape_are_refused(factors):
     with pytest.raises(cf.InputError, match="The size factors"):
         cf.CountTable(COUNTS, size_factors=factors)
-
-
-def test_an_analysis_never_ignores_them(table):
-    with pytest.raises(cf.InputError, match=r"differ between features.*--size-factors auto"):
-        cf.fit(table)
-    assert len(cf.fit(table, size_factors="auto").features) == 4

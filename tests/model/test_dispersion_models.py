@@ -110,6 +110,8 @@ def test_means_coefficients_and_likelihood_belong_together(model):
     np.testing.assert_allclose(((y - fit.mu) / (1 + fit.phi * fit.mu)) @ x, 0, atol=1e-4)
     phi = fit.phi.clip(1e-9)
     loglik = stats.nbinom.logpmf(y, 1 / phi, 1 / (1 + phi * fit.mu)).sum(axis=1)
+    if model == "poisson":
+        loglik = stats.poisson.logpmf(y, fit.mu).sum(axis=1)
     np.testing.assert_allclose(fit.features["loglik"], loglik, atol=1e-3)
 
 

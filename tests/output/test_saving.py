@@ -154,7 +154,6 @@ def test_a_new_run_replaces_the_earlier_one_and_nothing_else(tmp_path):
     assert contents(tmp_path).keys() == {
         "feature_results.tsv",
         "notes.txt",
-        "report.html",
         "result.zip",
         "summary.json",
     }

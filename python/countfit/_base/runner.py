@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+
+from countfit import _core
 
 from .stages import check_stop, is_staged, stage
 
@@ -21,6 +24,8 @@ PIECES_ON_EXECUTOR = 64
 # Pieces sent ahead of their results, which bounds the memory held for an executor.
 PIECES_IN_FLIGHT = 256
 _SHARE = 0.3
+# More tasks than this would only wait for Python's lock.
+_MOST_AT_ONCE = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,17 @@ class Runner:
     def work(self) -> Work:
         """For a short call on this machine, with no progress bar."""
         return Work(self.threads or 0, check_stop)
+
+    @contextmanager
+    def in_threads(self) -> Iterator[Runner]:
+        """For many small tasks that spend as long in Python as in the core: several at a time."""
+        threads = self.threads or _core.available_threads()
+        if self.executor is not None or threads == 1:
+            yield self
+            return
+        at_once = min(threads, _MOST_AT_ONCE)
+        with ThreadPoolExecutor(at_once) as pool:
+            yield Runner(threads // at_once, pool, self.progress)
 
     def split(self, count: int, most: int | None = None, least: int = 1) -> list[np.ndarray]:
         """The numbers below `count` in consecutive pieces of at most `most`.

@@ -59,6 +59,14 @@ class TableTest(Result):
         )
         return f"{share} (95% interval {low} to {high})"
 
+    def _row(self) -> dict[str, object]:
+        return {
+            "n_tested": self.n_tested,
+            "pvalue": self.pvalue,
+            "fraction_misfit": self.fraction_misfit,
+            "n_poorly_fit": int(self.poorly_fit.sum()),
+        }
+
     def _views(self) -> Views:
         names = ("pvalue", "fraction_misfit", "fraction_misfit_interval")
         headline = {name: getattr(self, name) for name in names}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from countfit._base.stages import stage
 from countfit._base.types import DesignLike
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import residual_df
 from countfit._design.terms import ContrastLike
@@ -27,6 +28,7 @@ from .tools import judged
 from .verdict import Evidence
 
 
+@by_level(CheckReport._row)
 def check(
     data: TableLike | Study,
     design: DesignLike = None,
@@ -138,7 +140,8 @@ def _report(study: Study, plan: Plan, tools: dict[str, Tool], parts: Parts) -> C
         reasons=advice.reasons(),
         next_steps=advice.next_steps(),
         rule=evidence.rule(),
-        numbers=_numbers(advice, samples),
+        numbers=_numbers(advice, samples)
+        | {"distribution": evidence.distribution(parts.poisson, zeros)},
         smooth=smooth,
         zero_inflation=zeros,
         dispersion=parts.dispersion,

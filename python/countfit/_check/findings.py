@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from countfit._base import ids
 from countfit._base.result import Result, Views
 from countfit._calibration.table_test import TableTest
 from countfit._differential.result import DifferentialTest
-from countfit._fit_tests.dispersion.results import DispersionComparison, DispersionTest
+from countfit._fit_tests.dispersion.results import DispersionComparison
 from countfit._fit_tests.zeros import ZeroInflationTest
 
 Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
@@ -102,8 +103,9 @@ class CheckReport(Result):
     numbers: dict[str, Any]
     """The same for programs: ``borderline``, ``misfit``, ``harm``, ``enough_power``,
     ``rank_test_usable`` (booleans), ``harmed_tests`` (labels), ``residual_df``, ``n_features``,
-    ``n_tested``, ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples`` and
-    ``fraction_misfit_without_flagged`` (None unless samples are flagged)."""
+    ``n_tested``, ``n_set_aside``, ``set_aside_read_share``, ``n_flagged_samples``,
+    ``fraction_misfit_without_flagged`` (None unless samples are flagged) and ``distribution``, the
+    simplest that is not rejected: ``Poisson``, ``NB``, ``zero-inflated`` or ``none of these``."""
     smooth: TableTest
     zero_inflation: ZeroInflationTest | None
     dispersion: DispersionComparison | None
@@ -151,8 +153,22 @@ class CheckReport(Result):
     what_if: pd.DataFrame | None = None
     """For each change to the flagged samples: ``n_hits``, and ``n_kept`` of today's. They are the
     recommended test's, or else the robust test's."""
-    poisson: DispersionTest | None = None
+    poisson: TableTest | None = None
     """The test of whether the features need a dispersion at all."""
+
+    def _row(self) -> dict[str, object]:
+        zeros = self.zero_inflation
+        return {
+            "n_tested": self.smooth.n_tested,
+            "distribution": self.numbers["distribution"],
+            "verdict": self.verdict,
+            "recommended": self.recommended,
+            "n_hits": None if self.hits is None else len(self.hits.hits),
+            "pvalue": self.smooth.pvalue,
+            "fraction_misfit": self.smooth.fraction_misfit,
+            "pvalue_poisson": math.nan if self.poisson is None else self.poisson.pvalue,
+            "fraction_zero_inflated": math.nan if zeros is None else zeros.fraction_of_testable,
+        }
 
     def _views(self) -> Views:
         tables = {} if self.hits is None else self.hits._views().tables

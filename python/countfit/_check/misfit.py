@@ -13,6 +13,8 @@ from countfit._data.values import dense
 from countfit._design.study import Study
 from countfit._design.subsets import affordable, some_features
 from countfit._fit_tests.smooth.analysis import smooth_test
+from countfit._fit_tests.smooth.resampling import resampled
+from countfit._fit_tests.smooth.statistic import Smooth
 from countfit._model.genewise import fit_features
 from countfit._model.residuals import chance_of_zero, pearson, position
 
@@ -112,20 +114,17 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
     chosen = some_features(
         study, "sample features", affordable(study, _COUNTS_TO_COMPARE, 300, 2000)
     )
-    limit = (smooth.settings["max_dispersion"] or math.inf) if smooth else None
-
-    def tested(whole: Study) -> TableTest:
-        return smooth_test(whole.select(chosen), max_dispersion=limit)
-
-    before = smooth or tested(study)
+    before = smooth or smooth_test(study.select(chosen))
     if math.isnan(before.fraction_misfit):
         return math.nan, math.nan
+    test = Smooth(before.settings["order"], before.settings["max_dispersion"] or math.inf)
+    _, scores, calibration, _ = resampled(test, changed.select(chosen), rough=True)
 
-    def fraction(test: TableTest) -> float:
-        pvalues = test.features["pvalue"][study.table.feature_ids[chosen]].dropna()
-        return float(np.clip(1 - (pvalues >= CUTOFF).mean() / (1 - CUTOFF), 0, 1))
+    def fraction(pvalues: pd.Series) -> float:
+        return float(np.clip(1 - (pvalues.dropna() >= CUTOFF).mean() / (1 - CUTOFF), 0, 1))
 
-    change = fraction(tested(changed)) - fraction(before)
+    known = before.features["pvalue"][study.table.feature_ids[chosen]]
+    change = fraction(pd.Series(calibration(scores))) - fraction(known)
     return before.fraction_misfit, float(np.clip(before.fraction_misfit + change, 0, 1))
 
 

@@ -8,9 +8,10 @@ from typing import Unpack
 import numpy as np
 
 from countfit._base import ids
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._base.types import DesignLike
 from countfit._calibration.control import control_tables
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare, whole_number
 from countfit._design.subsets import affordable, some_features
 from countfit._design.terms import ContrastLike
@@ -30,6 +31,7 @@ MOST_FEATURES, LEAST_FEATURES, COUNTS = 2000, 300, 300_000
 _MOST_CONTROLS, _CONTROL_COUNTS = 25, 10_000_000
 
 
+@by_level(lambda found: found.excess["real"].add_prefix("below_0.01_").to_dict())
 def mock_comparison(
     data: TableLike | Study,
     design: DesignLike = None,
@@ -93,7 +95,7 @@ def mock_comparison(
     if not tools:
         raise InputError(f"tests is empty. Choose from {ids.listing(TESTS)}.")
     if not len(study.testable):
-        raise InputError(
+        raise TooSmallError(
             f"Mock comparisons are not possible: no feature has {max(study.min_total, 1):,} "
             "reads or more."
         )
@@ -108,7 +110,7 @@ def mock_comparison(
         for i, mock in enumerate(map(splits.hypothesis, range(count)))
         for table in (part, controls[i % len(controls)])
     )
-    played = play(study.runner, rounds, 2 * count)
+    played = play(part, rounds, 2 * count, tools)
     found: list[dict[str, np.ndarray]] = [{}, {}]
     for name, tool in tools.items():
         answers = [answer for each in played if isinstance(answer := each[name], Answer)]

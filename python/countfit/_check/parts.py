@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from countfit._base.stages import run_all, stage
 from countfit._calibration.table_test import TableTest
 from countfit._design.design import build_design
 from countfit._design.study import Study
-from countfit._design.subsets import residual_df
+from countfit._design.subsets import affordable, residual_df
 from countfit._differential.registry import Tool
 from countfit._fit_tests.dispersion.adequacy import FEWEST_CONTROLS, Subset
 from countfit._fit_tests.dispersion.compare import compare
-from countfit._fit_tests.dispersion.results import DispersionComparison, DispersionTest
+from countfit._fit_tests.dispersion.results import DispersionComparison
 from countfit._fit_tests.smooth.analysis import smooth_test
 from countfit._fit_tests.zeros import ZeroInflationTest, zero_inflation_test
 from countfit._model.dispersion.models import Poisson
@@ -34,6 +34,9 @@ from .verdict import MISFIT_FRACTION
 # and so many more. That sets the features, and if they are cheap they get more resamples.
 _OVERHEAD, _DISPERSION_COST, _FEWEST_FEATURES, _MOST_FEATURES = 35, 60_000, 100, 1000
 _FEWEST_RESAMPLES, _MORE_RESAMPLES = 19, 39
+_POISSON_COUNTS, _POISSON_FEATURES = 100_000, 300
+# Of more samples than this, a random set is taken, if the design is narrow enough for that.
+_MOST_SAMPLES, _SAMPLES_PER_COLUMN = 1000, 10
 # A larger table keeps the core busy in one lane, and three would take their memory at once.
 _MOST_COUNTS_SIDE_BY_SIDE = 50_000_000
 # What is left of the bar for the hits.
@@ -54,7 +57,7 @@ class Parts:
     causes: Causes
     fractions_with_cause: tuple[float, float]
     """The poorly fit share without the strongest cause in the design, and with it."""
-    poisson: DispersionTest | None = None
+    poisson: TableTest | None = None
     dispersion: DispersionComparison | None = None
 
     @classmethod
@@ -121,6 +124,11 @@ def _fractions_with(study: Study, causes: Causes, smooth: TableTest) -> tuple[fl
 def _dispersion(study: Study, all_models: bool) -> dict[str, Any]:
     if not len(study.testable) or not residual_df(study):
         return {}
+    n = len(study.size_factors)
+    if n > _MOST_SAMPLES >= _SAMPLES_PER_COLUMN * len(study.design.columns):
+        rng = np.random.default_rng(study.seed_for("dispersion samples"))
+        some = study.select(samples=np.sort(rng.permutation(n)[:_MOST_SAMPLES]))
+        study = some.replace(size_factor_method="given") if len(some.testable) else study
     each = len(study.size_factors) + _OVERHEAD
     n_features = int(np.clip(_DISPERSION_COST // each, _FEWEST_FEATURES, _MOST_FEATURES))
     cheap = each * max(min(n_features, len(study.testable)), FEWEST_CONTROLS) < _DISPERSION_COST / 2
@@ -128,5 +136,9 @@ def _dispersion(study: Study, all_models: bool) -> dict[str, Any]:
     study = study.replace(n_resamples=min(study.n_resamples or most, most))
     subset = replace(Subset.of(study, n_features), most_controls=min(n_features, FEWEST_CONTROLS))
     with stage(None, 0.1):
-        poisson = subset.test(Poisson())
-    return {"poisson": poisson, "dispersion": compare(subset) if all_models else None}
+        # It fits no dispersion, and so affords more features.
+        more = affordable(study, _POISSON_COUNTS, _POISSON_FEATURES, _MOST_FEATURES)
+        poisson = replace(Subset.of(study, more), most_controls=1).test(Poisson())
+    # Without the envelopes, which are most of its size.
+    plain = TableTest(**{field.name: getattr(poisson, field.name) for field in fields(TableTest)})
+    return {"poisson": plain, "dispersion": compare(subset) if all_models else None}

@@ -9,7 +9,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._base.types import DesignLike
 from countfit._calibration.calibration import Calibration, Scores, join
 from countfit._calibration.correlation import INDEPENDENT, Correlation, Inflation
@@ -17,6 +17,7 @@ from countfit._calibration.evidence import FEWEST_TO_POOL, TableEvidence
 from countfit._calibration.pooling import Pooled, expected_size
 from countfit._calibration.table_test import TABLE_LEVEL
 from countfit._design.layout import Layout
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._design.subsets import affordable, residual_df, some_features
 from countfit._fit_tests.smooth.analysis import default_max_dispersion
@@ -54,6 +55,7 @@ _LARGEST_MEAN = MAX_COUNT / 1e4
 _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 500, 100, 10_000
 
 
+@by_level(lambda found: found["table_power"].add_prefix("table_power_").to_dict())
 def power_analysis(
     data: TableLike | Study,
     design: DesignLike = None,
@@ -87,7 +89,7 @@ def power_analysis(
     """
     study = prepare(data, design, options)
     if not len(study.testable):
-        raise InputError(f"No feature has {max(study.min_total, 1):,} reads. Lower min_total.")
+        raise TooSmallError(f"No feature has {max(study.min_total, 1):,} reads. Lower min_total.")
     limit = default_max_dispersion(study) if max_dispersion is None else max_dispersion
     if limit == np.inf:
         return estimate_power(study, study.testable, len(study.testable), limit)
@@ -172,7 +174,9 @@ def _drawn(
 ) -> Study:
     # Deep tables stay clear of the largest count that the sampler takes.
     mu = mu / np.maximum(mu.max(axis=1) * (1 + phi) / _LARGEST_MEAN, 1)[:, None]
-    return study.with_counts(draw_at(mu, phi, rng), layout.factors, int(rng.integers(2**53)))
+    return study.with_counts(draw_at(mu, phi, rng), layout.factors).replace(
+        seed=int(rng.integers(2**53))
+    )
 
 
 @dataclass(frozen=True)

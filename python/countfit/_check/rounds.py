@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from countfit._base.errors import InputError
 from countfit._base.runner import Runner, Work
-from countfit._data.table import CountTable
 from countfit._data.values import dense
 from countfit._design.hypothesis import Hypothesis
 from countfit._design.study import Study
@@ -22,6 +23,8 @@ PLANTED_SHARE = 0.1
 EFFECTS, LARGE_EFFECTS = (0.5, 2.0), (2.0, 4.0)
 # Where it can, an effect goes to a feature with this mean, or with reads in this share of samples.
 _FINDABLE_MEAN, _FINDABLE_PREVALENCE = 5, 0.1
+# A larger round keeps the core busy alone, and several would take their memory at once.
+_MOST_SAMPLES_IN_THREADS = 5000
 _REST = "(all other features)"
 
 
@@ -53,16 +56,16 @@ class Round:
     def play(self, work: Work) -> dict[str, Answer | str]:
         """By test: its answer, or why it refuses."""
         rng, table = np.random.default_rng(self.study.seed), self.study.table
-        counts, names = dense(table.counts), list(table.feature_ids)
+        counts, names = dense(table.counts), table.feature_ids
         counts, planted = _planted(counts, self.mock, self.effects, rng)
         factors = self.study.factors
         if self.rest is not None:
-            counts, names = np.vstack([counts, self.rest]), [*names, _REST]
+            counts, names = np.vstack([counts, self.rest]), names.append(pd.Index([_REST], object))
             factors = None if factors is None else np.vstack([factors, np.ones(len(self.rest))])
         if self.shares.min() < 1:
-            counts = rng.binomial(counts, self.shares)
-        study = self.study.replace(
-            table=CountTable(counts, names, table.sample_ids, size_factors=factors),
+            counts, cells = counts.copy(), np.nonzero(counts * (self.shares < 1))
+            counts[cells] = rng.binomial(counts[cells], self.shares[cells[1]])
+        study = self.study.with_counts(counts, factors, names).replace(
             size_factors=self.study.size_factors * self.shares,
             runner=Runner(work.threads, progress=False),
         )
@@ -90,9 +93,15 @@ class Round:
         return answers
 
 
-def play(runner: Runner, rounds: Iterable[Round], count: int) -> list[dict[str, Answer | str]]:
+def play(
+    study: Study, rounds: Iterable[Round], count: int, tools: dict[str, Tool]
+) -> list[dict[str, Answer | str]]:
+    """Of rounds like `study`. A user's own test is never called from another thread."""
     pieces = ((1, (replace(r, study=r.study.replace(runner=Runner())),)) for r in rounds)
-    return runner.map(Round.play, pieces, total=count, label="Mock comparisons")
+    small = len(study.size_factors) <= _MOST_SAMPLES_IN_THREADS
+    own = any(isinstance(tool.run, Custom) for tool in tools.values())
+    with study.runner.in_threads() if small and not own else nullcontext(study.runner) as runner:
+        return runner.map(Round.play, pieces, total=count, label="Mock comparisons")
 
 
 def _planted(

@@ -12,6 +12,7 @@ from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._calibration.table_test import TableTest
 from countfit._design.hypothesis import Hypothesis, hypothesis_of
+from countfit._design.levels import by_level
 from countfit._design.profiles import log_profiles
 from countfit._design.replicates import find_replicates
 from countfit._design.study import Options, Study, prepare
@@ -24,6 +25,7 @@ from .swaps import looks_like
 _MOST_FEATURES, _LEAST_FEATURES, _COUNTS = 2000, 300, 2_000_000
 
 
+@by_level(lambda found: {"n_flagged": int(found["flagged"].sum())})
 def sample_fit(
     data: TableLike | Study,
     design: DesignLike = None,

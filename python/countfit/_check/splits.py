@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._design.columns import independent
 from countfit._design.comparison import comparison_of, units_of
 from countfit._design.hypothesis import Hypothesis, has_term
@@ -80,7 +80,7 @@ def splits_like(study: Study, real: Hypothesis | None, wanted: int) -> Splits:
     template, rng = _template(study, real), np.random.default_rng(study.seed_for("mock splits"))
     n, columns = len(template.matrix), _tested(template)
     if template.matrix.shape[1] >= n:
-        raise InputError("With one more factor in the design, no replicates would be left.")
+        raise TooSmallError("With one more factor in the design, no replicates would be left.")
     others = basis_of(template.null if real is None else real.null)
     whole = basis_of(template.null)
     blocks = np.zeros(n, dtype=np.int64) if real is None else real.blocks
@@ -120,7 +120,7 @@ def plain_splits(study: Study, count: int) -> Splits:
     """
     template, patterns = _template(study, None), study.design.patterns
     if template.matrix.shape[1] >= len(patterns):
-        raise InputError("With one more factor in the design, no replicates would be left.")
+        raise TooSmallError("With one more factor in the design, no replicates would be left.")
     blocks = _if_replicated(patterns, np.zeros_like(patterns))
     orders = np.empty((count, len(blocks)), dtype=np.int32)
     for index, order in enumerate(orders):

@@ -75,8 +75,11 @@ class Record:
 
     def _mean(self, values: list[float], unseen: float = _UNSEEN) -> Share:
         """Comparisons that share a split count as one: the real labels are yet another split."""
-        by_split = pd.Series(values).groupby(np.arange(len(values)) % self.n_splits).mean()
-        spread = by_split.var() / len(by_split) if len(by_split) > 1 else 0
+        if not values:
+            return Share(math.nan, math.nan)
+        splits = np.arange(len(values)) % self.n_splits
+        by_split = np.bincount(splits, values) / np.bincount(splits)
+        spread = by_split.var(ddof=1) / len(by_split) if len(by_split) > 1 else 0
         return Share(float(by_split.mean()), math.sqrt(spread + (unseen / len(values)) ** 2))
 
 
@@ -202,7 +205,7 @@ class Trials:
             for index in range(len(getattr(trial, kind).answers), count):
                 wanted[index][name] = trial.tool
         rounds = (self._round(kind, index, wanted[index]) for index in sorted(wanted))
-        for answers in play(self.pool.runner, rounds, len(wanted)) if wanted else ():
+        for answers in play(self.pool, rounds, len(wanted), self.tools) if wanted else ():
             for name, answer in answers.items():
                 if isinstance(answer, Answer):
                     getattr(self.by_test[name], kind).answers.append(answer)
@@ -216,9 +219,9 @@ class Trials:
     def _round(self, kind: str, index: int, tools: dict[str, Tool]) -> Round:
         source: Study = self.pool if kind == "real" else self.controls[index % len(self.controls)]
         rows, mock = self._rows(index), self.splits.hypothesis(index)
-        study = source.replace(
-            table=source.table.select(rows), seed=source.seed_for("trial", index)
-        )
+        counts, layout = source.part(rows)
+        study = source.with_counts(counts, layout.factors, source.table.feature_ids[rows])
+        study = study.replace(seed=source.seed_for("trial", index))
         shares = np.ones(len(self.reads)) if kind == "even" else self.splits.shares(mock)
         rest = None
         if len(rows) < len(self.splits.study.testable):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from countfit._base.result import p_equals
 from countfit._calibration.table_test import TableTest
+from countfit._fit_tests.zeros import ZeroInflationTest
 
 from .findings import Verdict
 from .trials import BAR, EXCESS, Share, Trial
@@ -75,6 +76,17 @@ class Evidence:
         if not self.misfit:
             return "no_misfit_found" if self.enough_power else "inconclusive"
         return "misfit_harmless" if self.nb_trials and not self.doubtful else "inconclusive"
+
+    def distribution(self, poisson: TableTest | None, zeros: ZeroInflationTest) -> str | None:
+        """The simplest that is not rejected. Zero inflation must be most of what the NB misses."""
+        if poisson is None:
+            return None
+        inflated = zeros.pvalue < MISFIT_LEVEL and not zeros.fraction_of_testable < MISFIT_FRACTION
+        if inflated and (zeros.share_explained is None or zeros.share_explained >= 0.5):
+            return "zero-inflated"
+        if self.widespread:
+            return "none of these"
+        return "NB" if poisson.pvalue < MISFIT_LEVEL else "Poisson"
 
     def rule(self) -> pd.DataFrame:
         """Every condition of the rule, with the figure that it was applied to."""

@@ -266,7 +266,8 @@ def _ratio(complete: Counts, used: np.ndarray) -> np.ndarray:
 
 def _poscounts(counts: Counts, used: np.ndarray) -> np.ndarray:
     """Log median of ratios over positive counts; a zero counts as 1 in the geometric mean."""
-    rows, columns = counts.nonzero()
+    rows, columns = counts.nonzero() if is_sparse(counts) else np.nonzero(counts > 0)
     logs = np.log(counts[rows, columns] if isinstance(counts, np.ndarray) else counts.data)
     logs -= (np.bincount(rows, logs) / np.count_nonzero(used))[rows]
-    return pd.Series(logs).groupby(columns).median().to_numpy()
+    samples = pd.Categorical.from_codes(columns, pd.RangeIndex(len(used)), validate=False)
+    return pd.Series(logs).groupby(samples, observed=False).median().to_numpy()[used]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from countfit import limits
 from countfit._base import ids
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._base.types import DesignLike
 from countfit._data.values import dense
 
@@ -163,7 +163,7 @@ def build_design(design: "DesignLike | Design", table_metadata: pd.DataFrame) ->
 def require_replicates(columns: tuple[str, ...], n_samples: int) -> None:
     """Refuse a design that leaves nothing to estimate a dispersion from."""
     if len(columns) >= n_samples:
-        raise InputError(
+        raise TooSmallError(
             f"The design leaves no residual degrees of freedom: it has {len(columns):,} columns "
             f"({ids.listing(columns)}) for {n_samples:,} samples. A dispersion needs replicates: "
             "drop a term, or add samples."

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._base import ids
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._base.types import DesignLike
 from countfit._data.metadata import MISSING_WORDS
 from countfit._data.size_factors import SizeFactors, size_factors
@@ -97,7 +97,7 @@ def complete(
 def require_reads(table: CountTable, design: Design, sizes: np.ndarray) -> None:
     """Refuse a table whose samples with reads are no replicates of one another."""
     if not sizes.any():
-        raise InputError("Every count in the table is 0, so there is nothing to test.")
+        raise TooSmallError("Every count in the table is 0, so there is nothing to test.")
     if not sizes.all():
         try:
             design.select(np.flatnonzero(sizes))

@@ -69,4 +69,5 @@ def distinct_rows(matrix: np.ndarray) -> np.ndarray:
     seen: dict[bytes, int] = {}
     # Adding 0 turns -0.0, which would be a row of its own, into 0.
     rows = np.ascontiguousarray(matrix + 0.0)
-    return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in rows], dtype=np.int64)
+    keys = rows.view(f"S{rows[0].nbytes}").ravel().tolist() if rows.size else [b""] * len(rows)
+    return np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int64)

@@ -57,6 +57,9 @@ class Options(TypedDict, total=False):
     subject: Subject
     """The column of independent units, such as people or mice, as ``(1|mouse)`` in a formula is.
     False says that every sample is independent. By default a differential test looks for one."""
+    by: str | None
+    """A column, such as the cell type, for each level of which the analysis is run on its own.
+    The result is then a `ByLevel`."""
     drop_missing: bool
     """Leave out, and list, the samples with a missing value in a variable of the design."""
     size_factors: SizeFactors | None
@@ -154,12 +157,14 @@ class Study:
             )
         return study
 
-    def with_counts(self, counts: Counts, factors: np.ndarray | None, seed: int) -> Study:
-        """The study of simulated features, which go by their numbers."""
+    def with_counts(
+        self, counts: Counts, factors: np.ndarray | None, names: pd.Index | None = None
+    ) -> Study:
+        """The study of other features, which are not checked. Without `names` they are numbered."""
         table = self.table.with_counts(counts)
-        table.feature_ids, table.size_factors = pd.RangeIndex(counts.shape[0]), factors
-        table.annotations = pd.DataFrame(index=table.feature_ids)
-        return self.replace(table=table, seed=seed)
+        table.feature_ids = pd.RangeIndex(counts.shape[0]) if names is None else names
+        table.annotations, table.size_factors = pd.DataFrame(index=table.feature_ids), factors
+        return self.replace(table=table)
 
     def seed_for(self, purpose: str, index: int = 0) -> int:
         """A seed that is independent of those for other purposes."""

@@ -11,6 +11,7 @@ from countfit._base.types import DesignLike
 from countfit._data.values import dense
 from countfit._design.columns import indicators
 from countfit._design.comparison import Comparison, comparison_of
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._design.terms import ContrastLike
 from countfit.io import TableLike
@@ -28,6 +29,7 @@ _MOST_GROUPS = 50
 _NOTABLE_SHIFT = 0.1
 
 
+@by_level(lambda found: {"n_tested": found.n_tested, "n_hits": len(found.hits)})
 def differential_test(
     data: TableLike | Study,
     design: DesignLike = None,

@@ -41,9 +41,8 @@ def _count_hits(
     small = np.flatnonzero(pvalues < alpha)
     small = small[np.argsort(pvalues[small])]
     means, pvalues = means[small], pvalues[small]
-    hits = np.zeros(len(thresholds), int)
-    for i, (threshold, n) in enumerate(zip(thresholds, n_tests, strict=True)):
-        left = pvalues[means >= threshold]
-        below = np.flatnonzero(left * n < alpha * np.arange(1, len(left) + 1))
-        hits[i] = below[-1] + 1 if len(below) else 0
-    return hits
+    left = means >= thresholds[:, None]
+    ranks = left.cumsum(axis=1, dtype=np.int32)
+    return np.max(
+        ranks, axis=1, where=left & (pvalues * n_tests[:, None] < alpha * ranks), initial=0
+    )

@@ -15,6 +15,7 @@ from countfit._base.types import Counts, DesignLike
 from countfit._design.comparison import comparison_of
 from countfit._design.hypothesis import Hypothesis
 from countfit._design.layout import Layout
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._design.terms import ContrastLike, target_of
 from countfit.io import TableLike
@@ -62,6 +63,7 @@ class RankTest(Result):
         return "\n".join(lines + [f"  note: {note}" for note in self.settings["notices"]])
 
 
+@by_level(lambda found: {"n_hits": int(np.sum(found.features["qvalue"] < HIT_Q))})
 def rank_test(
     data: TableLike | Study,
     design: DesignLike = None,

@@ -6,7 +6,6 @@ response or of a table, into envelopes and p-values, and holds one block at a ti
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from countfit import _core
 from countfit._base.result import Result, Views, format_pvalue
 from countfit._model.residuals import Block, Resampled
 
@@ -148,7 +148,7 @@ def map_blocks(
 ) -> list[T]:
     """`task` on `count` resamples of `size` counts each, in blocks that fit in memory."""
     # However large the table, a block has a resample for each thread.
-    threads = runner.threads or (runner.executor is None and os.cpu_count()) or 1
+    threads = runner.threads or (runner.executor is None and _core.available_threads()) or 1
     pieces = runner.split(count, max(VALUES_PER_BLOCK // size, threads))
     blocks = [(len(piece), (Block(first + int(piece[0]), len(piece)),)) for piece in pieces]
     return runner.map(task, blocks, total=count, label=label)
@@ -207,4 +207,4 @@ def _tally(
     tolerance = TIE * (np.sqrt(observed * observed[1])[:, None] + TIE)
     greater = np.count_nonzero(excess > tolerance, axis=1)
     tied = np.count_nonzero(excess >= -tolerance, axis=1) - greater
-    return np.array([greater, tied], dtype=np.int32), failures, kept
+    return np.array([greater, tied], dtype=np.int32), failures, kept.copy()

@@ -17,6 +17,7 @@ from countfit._calibration.conclusion import conclude
 from countfit._calibration.table_test import POORLY_FIT_Q, TableTest
 from countfit._data.values import detected
 from countfit._design.layout import Layout
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, map_features, prepare
 from countfit.io import TableLike
 
@@ -58,6 +59,7 @@ class ZeroInflationTest(TableTest):
         return "\n".join(lines)
 
 
+@by_level(ZeroInflationTest._row)
 def zero_inflation_test(
     data: TableLike | Study,
     design: DesignLike = None,

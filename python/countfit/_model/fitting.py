@@ -12,6 +12,7 @@ import pandas as pd
 from countfit._base.result import Result, Views
 from countfit._base.types import DesignLike
 from countfit._design.layout import Layout
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimate, Estimator
 from countfit._model.dispersion.models import Genewise, ModelLike, require_features, resolve
@@ -78,6 +79,7 @@ class Fit(Result):
         return "\n".join(lines)
 
 
+@by_level(lambda found: {"median_dispersion": found.features["dispersion"].median()})
 def fit(
     data: TableLike | Study,
     design: DesignLike = None,

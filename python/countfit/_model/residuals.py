@@ -50,14 +50,6 @@ def finite_size(mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
     return np.broadcast_to(1 / np.maximum(phi, floor), mu.shape)
 
 
-def at_least(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
-    """P(Y ≥ y) for y ≥ 1, with its digits in the far upper tail."""
-    from scipy.special import betainc
-
-    r = finite_size(mu, phi)
-    return betainc(y, r, mu / (r + mu))
-
-
 def chance_of_zero(mu: np.ndarray, phi: np.ndarray | float) -> np.ndarray:
     r = finite_size(mu, phi)
     return np.exp(-r * np.log1p(mu / r))

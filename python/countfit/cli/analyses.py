@@ -14,6 +14,7 @@ import countfit as cf
 from countfit._base import ids
 from countfit._base.result import MULTIQC, REPORT, SAMPLES, Result
 from countfit._check.findings import MOCK_RESULTS, TOOL_RESULTS
+from countfit._design.levels import LEVEL_RESULTS
 from countfit._differential.registry import TESTS
 from countfit._differential.result import HITS
 from countfit._fit_tests.dispersion.results import MODEL_RESULTS
@@ -72,7 +73,8 @@ def table_command(
                 given["subject"] = False
             reading = {name: given.pop(name) for name in _READING if name in given}
             beside = (reading[name] for name in ("metadata", "tx2gene", "taxonomy"))
-            saving.check_folder(out, writes, filter(None, [*counts, *beside]))
+            names = [*writes, *([REPORT, LEVEL_RESULTS] if given["by"] else [])]
+            saving.check_folder(out, names, filter(None, [*counts, *beside]))
             with executor_at(scheduler) as executor:
                 table = cf.read_counts(*counts, **reading)
                 result = analyse(table, design, **keywords({**given, "executor": executor}))
@@ -134,7 +136,8 @@ def dispersion(
     names = list(dict.fromkeys(name.strip().lower() for text in models for name in text.split(",")))
     if len(names) == 1:
         return cf.dispersion_test(table, design, dispersion=names[0], **given)
-    return cf.compare_dispersions(table, design, models=names or None, **given).result
+    found = cf.compare_dispersions(table, design, models=names or None, **given)
+    return found if isinstance(found, Result) else found.result
 
 
 @table_command(

@@ -104,6 +104,7 @@ comparison = together(
 analysis = together(
     option("--subject", metavar="NAME", help="The column of independent units: person, mouse."),
     option("--no-subject", is_flag=True, help="Every sample is independent: look for no subject."),
+    option("--by", metavar="NAME", help="Analyse each level of this column, such as cell type."),
     option("--drop-missing", is_flag=True, help="Leave out samples that lack a design variable."),
     option(
         "--size-factors",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._fit_tests.envelope import Envelope
-from countfit._model.residuals import at_least, pearson
+from countfit._model.residuals import pearson, position
 from countfit._model.simulation import draw_at
 from countfit.limits import MAX_COUNT
 
@@ -55,7 +55,7 @@ def frequencies(y: np.ndarray, mu: np.ndarray, phi: np.ndarray | float) -> pd.Da
         steps = np.geomspace(max(y.min() / 1.2, 1), top * 1.1, _BARS - 1)
         starts = np.unique([0, *np.round(steps)])
     observed = np.bincount(np.searchsorted(starts, y, side="right") - 1, minlength=len(starts))
-    reached = at_least(starts[1:, None], mu, phi).sum(axis=1)
-    expected = np.maximum(-np.diff([len(y), *reached, 0]), 0)
+    ends, means = np.broadcast_arrays(starts[1:, None], np.maximum(mu, 1e-300))
+    expected = np.maximum(np.diff([0, *position(ends, means, phi).below.sum(axis=1), len(y)]), 0)
     names = ["0" if starts[1] == 1 else f"<{compact(starts[1])}", *map(compact, starts[1:])]
     return pd.DataFrame({"observed": observed, "expected": expected}, names)

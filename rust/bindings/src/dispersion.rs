@@ -76,6 +76,33 @@ fn dispersion_profiles<'py>(
     matrix(py, work.run(py, |job| dispersion::profiles(&counts, &layout, grid, job))?, grid.len())
 }
 
+/// Python's `Prior`.
+#[derive(FromPyObject)]
+struct PriorArg<'py> {
+    grid: Array<'py, f64>,
+    likelihood: Array<'py, f64>,
+    centres: Array<'py, f64>,
+    sd: f64,
+}
+
+impl PriorArg<'_> {
+    fn view(&self) -> PyResult<dispersion::Prior<'_>> {
+        let (grid, likelihood) = (self.grid.values()?, self.likelihood.values()?);
+        Ok(dispersion::Prior { grid, likelihood, centres: self.centres.values()?, sd: self.sd })
+    }
+}
+
+#[pyfunction]
+fn prior_moments<'py>(py: Python<'py>, prior: PriorArg) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let prior = prior.view()?;
+    matrix(py, py.detach(|| prior.moments()).map_err(to_python)?, 6)
+}
+
+#[pyfunction]
+fn posterior_quantiles(prior: PriorArg, shares: Array<f64>) -> PyResult<Vec<i64>> {
+    prior.view()?.quantiles(shares.values()?).map_err(to_python)
+}
+
 /// Python's `Fitted`.
 #[derive(FromPyObject)]
 struct FittedArg<'py> {
@@ -105,6 +132,8 @@ fn resample_dispersions<'py>(
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(estimate_dispersions, module)?)?;
+    module.add_function(wrap_pyfunction!(prior_moments, module)?)?;
+    module.add_function(wrap_pyfunction!(posterior_quantiles, module)?)?;
     module.add_function(wrap_pyfunction!(dispersion_profiles, module)?)?;
     module.add_function(wrap_pyfunction!(resample_dispersions, module)?)
 }

@@ -21,6 +21,12 @@ pub fn to_python(error: Error) -> PyErr {
     }
 }
 
+/// How many threads the process may use at once, within the limits of its container.
+#[pyfunction]
+pub fn available_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Python's `Work`.
 #[derive(FromPyObject)]
 pub struct Work {

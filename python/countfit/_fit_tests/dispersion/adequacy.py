@@ -14,6 +14,7 @@ from countfit._calibration.calibration import Calibration, Scores, calibrate
 from countfit._calibration.conclusion import conclude
 from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_at
 from countfit._design.layout import Layout
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare, whole_number
 from countfit._design.subsets import affordable
 from countfit._fit_tests.envelope import (
@@ -43,6 +44,7 @@ _CONTROL_COUNTS, FEWEST_CONTROLS = 400_000, 300
 FEW_CONTROL_TABLES = 4
 
 
+@by_level(DispersionTest._row)
 def dispersion_test(
     data: TableLike | Study,
     design: DesignLike = None,

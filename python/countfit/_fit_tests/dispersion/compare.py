@@ -8,10 +8,11 @@ from typing import Unpack
 
 import pandas as pd
 
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._base.result import p_equals
 from countfit._base.stages import stage
 from countfit._base.types import DesignLike
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.estimate import Estimator
 from countfit._model.dispersion.models import MODELS, NB_MODELS, ModelLike, resolve
@@ -33,6 +34,7 @@ TRENDS = {
 }
 
 
+@by_level(lambda found: found.table["pvalue"].add_prefix("pvalue_").to_dict())
 def compare_dispersions(
     data: TableLike | Study,
     design: DesignLike = None,
@@ -79,7 +81,7 @@ def compare_dispersions(
     chosen = _labelled(NB_MODELS if models is None else models, method)
     subset = Subset.of(prepare(data, design, options), n_features)
     if not len(subset.positions):
-        raise InputError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
+        raise TooSmallError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
     return compare(subset, None if models is None else chosen, method).to_frame()
 
 

@@ -7,8 +7,9 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from countfit._base.errors import InputError
+from countfit._base.errors import TooSmallError
 from countfit._base.types import DesignLike
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
 from countfit._model.dispersion.models import FEWEST_FOR_A_TREND, NB_MODELS, resolve
 from countfit.io import TableLike
@@ -20,6 +21,7 @@ CURVE_POINTS = 100
 DEGREES = {"linear": 1, "quadratic": 2, "cubic": 3}
 
 
+@by_level(lambda found: {"n_tested": len(found.points), "scatter_sd": found.scatter_sd})
 def mean_dispersion(
     data: TableLike | Study,
     design: DesignLike = None,
@@ -58,7 +60,7 @@ def mean_dispersion(
     """
     subset = Subset.of(prepare(data, design, options), n_features)
     if not len(subset.positions):
-        raise InputError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
+        raise TooSmallError(f"No feature has {subset.study.min_total} reads. Lower min_total.")
     return describe(subset, method)
 
 

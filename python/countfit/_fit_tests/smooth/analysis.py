@@ -13,6 +13,7 @@ from countfit._base.errors import InputError
 from countfit._base.types import DesignLike
 from countfit._calibration.conclusion import conclude
 from countfit._calibration.table_test import TableTest
+from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare, whole_number
 from countfit.io import TableLike
 
@@ -22,6 +23,7 @@ from .statistic import Found, Smooth
 PUBLISHED_MAX_DISPERSION = 10
 
 
+@by_level(TableTest._row)
 def smooth_test(
     data: TableLike | Study,
     design: DesignLike = None,

@@ -45,15 +45,19 @@ class Resampled(NamedTuple):
     """As in `conclude`."""
 
 
-def resampled(test: Smooth, study: Study) -> Resampled:
+def resampled(test: Smooth, study: Study, *, rough: bool = False) -> Resampled:
+    """`rough` p-values will do where only the large ones count."""
     if shares_resamples(study, len(study.testable)):
         (found,) = test.run([study], None, "smooth test")
         if shares_resamples(study, n_tested := len(tested_rows(found))):
-            controls = control_tables(study, control_copies(study, n_tested))
+            controls = control_tables(
+                study, (copies_needed if rough else control_copies)(study, n_tested)
+            )
             theirs = test.run(controls, None, "smooth test of the control")
             scores, calibration, places = shared([found], theirs, study.seed_for("places"))
             if calibration.n_control >= FEWEST_TO_SHARE:
-                return Resampled(found, scores, calibration, _sharpened(test, study, found, places))
+                pvalues = None if rough else _sharpened(test, study, found, places)
+                return Resampled(found, scores, calibration, pvalues)
     return _one_by_one(test, study)
 
 

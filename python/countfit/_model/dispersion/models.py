@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from countfit import _core
-from countfit._base.errors import InputError
+from countfit._base.errors import InputError, TooSmallError
 from countfit._base.runner import Work
 from countfit._base.types import Counts
 from countfit._design.layout import Layout
@@ -203,7 +203,7 @@ def resolve(dispersion: ModelLike, method: str | None = None) -> Estimator:
 def require_features(model: Estimator, count: int) -> None:
     """Refuses a table that has some features to fit, but too few for `model`."""
     if 0 < count < model.fewest_features:
-        raise InputError(
+        raise TooSmallError(
             f"The {model.name} model needs at least {model.fewest_features} features with enough "
             f"reads, and there are {count}. Use the common or the genewise model."
         )

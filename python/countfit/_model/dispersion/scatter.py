@@ -7,6 +7,7 @@ integrated over that prior on a grid, so the noise of its own estimate is not ta
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +19,23 @@ from countfit._design.layout import Layout
 # The core evaluates each likelihood at these log dispersions; cubics fill in the finer grid.
 KNOTS = np.arange(-12, 8.1, 0.5)
 GRID = np.arange(KNOTS[1], KNOTS[-2], 1 / 16)
-POWERS = np.vander(GRID, 3, increasing=True)
-# Rows of the grid at a time: few enough to stay in the cache.
-BLOCK = 48
 # The grid cannot resolve a narrower prior, so this sd is reported as 0.
 SMALLEST_SD, LARGEST_SD = 0.04, 5.0
 # More features than this add time, and no precision that matters.
 MOST_FEATURES = 2000
 FEATURES_PER_COEFFICIENT, HIGHEST_DEGREE = 25, 4
 HALF_CHI_SQUARED_95 = 1.9207
+# Keeps the product of a likelihood and a prior from underflowing.
+_LEAST_LOG = -300
+
+
+class Prior(NamedTuple):
+    """Normal about each feature's centre, beside its likelihood on the grid."""
+
+    likelihood: np.ndarray
+    centres: np.ndarray
+    sd: float
+    grid: np.ndarray = GRID
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Scatter:
     @classmethod
     def fit(cls, counts: Counts, layout: Layout, work: Work, *, trend: bool = True) -> Scatter:
         profile = _core.dispersion_profiles(counts, layout, np.exp(KNOTS), work) @ _interpolation()
-        likelihood = _density(profile - profile.max(axis=1, keepdims=True))
+        likelihood = np.exp(np.maximum(profile - profile.max(axis=1, keepdims=True), _LEAST_LOG))
         most = len(profile) // FEATURES_PER_COEFFICIENT - 1
         degree = np.clip(most, 1 if len(profile) > 5 else 0, HIGHEST_DEGREE) if trend else 0
         basis = _polynomials(np.log(np.asarray(counts.sum(axis=1), dtype=float)), degree)
@@ -84,12 +93,10 @@ class Scatter:
         Across features these scatter as the true dispersions do. Shrunken estimates scatter less,
         and each feature's own estimate scatters more.
         """
-        prior = _prior(self.basis @ self.estimate[:-1], self.estimate[-1])
-        cumulative = np.cumsum(prior * self.likelihood, axis=1)
-        below = cumulative < rng.random((len(prior), 1)) * cumulative[:, -1:]
+        prior = Prior(self.likelihood, self.basis @ self.estimate[:-1], self.estimate[-1])
         phi = np.exp(GRID)
         # The foot of the grid stands for the Poisson limit.
-        return (phi - phi[0])[np.count_nonzero(below, axis=1)]
+        return (phi - phi[0])[_core.posterior_quantiles(prior, rng.random(len(self.basis)))]
 
 
 def _interpolation() -> np.ndarray:
@@ -111,18 +118,6 @@ def _polynomials(x: np.ndarray, degree: int) -> np.ndarray:
     return q * scale * np.sqrt(len(x))
 
 
-def _density(logs: np.ndarray) -> np.ndarray:
-    """exp, in place, with a floor that keeps the product of two from underflowing."""
-    return np.exp(np.maximum(logs, -300, out=logs), out=logs)
-
-
-def _prior(centre: np.ndarray, sd: float) -> np.ndarray:
-    """Unnormalised normal densities on the grid. One centred beyond it is a spike at its end."""
-    nearest = centre.clip(GRID[0], GRID[-1])
-    terms = np.column_stack([nearest * (nearest / 2 - centre), centre, np.full_like(centre, -0.5)])
-    return _density(terms / sd**2 @ POWERS.T)
-
-
 def _maximise(
     likelihood: np.ndarray, basis: np.ndarray, start: np.ndarray, *, hold_sd: bool = False
 ) -> tuple[np.ndarray, float]:
@@ -130,15 +125,11 @@ def _maximise(
     from scipy.optimize import minimize
 
     step = -(-len(basis) // MOST_FEATURES)
-    likelihood, basis = likelihood[::step], basis[::step]
-    before, after = np.empty((2, len(basis), 3))
+    likelihood, basis = np.ascontiguousarray(likelihood[::step]), basis[::step]
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         centre, sd = basis @ parameters[:-1], parameters[-1]
-        for start in range(0, len(basis), BLOCK):
-            rows = slice(start, start + BLOCK)
-            prior = _prior(centre[rows], sd)
-            before[rows], after[rows] = prior @ POWERS, (prior * likelihood[rows]) @ POWERS
+        before, after = np.hsplit(_core.prior_moments(Prior(likelihood, centre, sd)), 2)
         # The score is the posterior less the prior expectation of that of a known dispersion.
         _, first, second = (after / after[:, :1] - before / before[:, :1]).T
         score = np.r_[first @ basis / sd**2, np.sum(second - 2 * centre * first) / sd**3]

@@ -31,6 +31,8 @@ VERDICTS = {
     "misfit_harmful": ("Misfit that matters", "#B13F00"),
     "inconclusive": ("Inconclusive", "#5C5470"),
 }
+# Further levels get their summary alone: a page takes a second and most of a megabyte.
+_MOST_PAGES = 40
 
 
 def _plots(result: Result) -> list[str]:
@@ -50,6 +52,12 @@ _CONTENT: dict[str, Callable[[Any], dict[str, object]]] = {
         "worst": worst.table(report),
         "hits": report.hits and hits.table(report.hits),
     },
+    "levels": lambda found: {
+        "pages": {
+            level: _page(own) if isinstance(own, Result) and place < _MOST_PAGES else None
+            for place, (level, own) in enumerate(found.results.items())
+        }
+    },
 }
 
 
@@ -57,12 +65,16 @@ def page(result: Result, path: str | os.PathLike[str] | None = None) -> str:
     target = None if path is None else Path(path).expanduser()
     if target and target.is_file() and target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{target} exists, and is not an .html file. Choose another name.")
-    name = result._views().page
     with plain_style():
-        html = _render([name], result, **_CONTENT[name](result))
+        html = _page(result)
     if target:
         write_file(target, html.encode())
     return html
+
+
+def _page(result: Result) -> str:
+    name = result._views().page
+    return _render([name], result, **_CONTENT[name](result))
 
 
 def notebook_view(result: Result) -> str:

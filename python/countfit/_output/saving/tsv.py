@@ -7,6 +7,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from countfit import _core
+
 # A spreadsheet runs what starts like this. Strands, such as "+" and "-;-", are harmless.
 _FORMULA = re.compile(r"(?![-+;]+\Z)'*(\s*[-+=@]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[\t\r\n"]|[,;]\s*=')
@@ -27,8 +29,13 @@ def as_tsv(frame: pd.DataFrame) -> bytes:
     def cells(column: pd.Series | pd.Index) -> list[str]:
         present = np.asarray(column.notna())
         written = np.full(len(column), "NA", dtype=object)
-        spell = repr if column.dtype.kind in "biuf" else text
-        written[present] = list(map(spell, column[present].tolist()))
+        values = column[present]
+        if column.dtype.kind == "f":
+            written[present] = _core.spell_floats(values.to_numpy(float))
+        else:
+            written[present] = list(
+                map(repr if column.dtype.kind in "biu" else text, values.tolist())
+            )
         return written.tolist()
 
     columns = [cells(frame.index), *(cells(column) for _, column in frame.items())]

@@ -6,11 +6,13 @@
 mod curve;
 pub(crate) mod deseq2;
 mod pooled;
+mod prior;
 mod resample;
 mod table;
 mod tagwise;
 mod trend;
 
+pub use prior::Prior;
 pub use resample::{Resamples, resample};
 use table::{Kit, Source, Table};
 

@@ -44,3 +44,12 @@ for (const row of plotted) {
   });
 }
 choose(plotted[0]);
+
+// The page of a level is as tall as its content.
+for (const level of document.querySelectorAll(".level")) {
+  const frame = level.querySelector("iframe");
+  level.addEventListener("toggle", () => {
+    const body = frame?.contentDocument.body;
+    if (body) new ResizeObserver(() => (frame.style.height = `${body.offsetHeight}px`)).observe(body);
+  });
+}
