@@ -10,7 +10,7 @@ from countfit._data.size_factors import METHODS, estimate
 from countfit._data.values import detected
 from countfit._design.layout import Layout
 from countfit._design.study import Study, map_features
-from countfit._design.subsets import affordable, some_features
+from countfit._design.subsets import affordable, cost_of_a_fit, some_features
 from countfit._model.genewise import draw, stack_rows
 
 from .correlation import Correlation
@@ -24,7 +24,7 @@ MOST_SIMULATED_FEATURES = 200_000
 MOST_COPIES = 200
 MOST_REDRAWS = 30
 # The features whose candidates are tried: as many as hold so many counts, within bounds.
-_TRIAL_COUNTS, _FEWEST_TRIED, _MOST_TRIED = 600_000, 1000, 6000
+_TRIAL_COUNTS, _FEWEST_TRIED, _MOST_TRIED = 600_000, 500, 6000
 # The share of counts above zero up to which a control is a sparse matrix.
 _SPARSE = 0.3
 # Estimates of depth that follow a few common features, and so the factors that those share.
@@ -65,7 +65,7 @@ def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -
 def _weights(study: Study) -> Weights:
     if Weights not in study.memo:
         uncertain = np.flatnonzero(is_uncertain(detected(study.table.counts), study.layout))
-        count = affordable(study, _TRIAL_COUNTS, _FEWEST_TRIED, _MOST_TRIED)
+        count = affordable(study, _TRIAL_COUNTS / cost_of_a_fit(study), _FEWEST_TRIED, _MOST_TRIED)
         tried, weights = some_features(study, "candidates", count, uncertain), Weights()
         if len(tried):
             job = (study, tried, (study.seed_for("candidates"),))

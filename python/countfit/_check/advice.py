@@ -11,6 +11,7 @@ from countfit._design.study import Study
 from countfit._differential.result import DifferentialTest
 from countfit._fit_tests.dispersion.results import DispersionComparison
 
+from .plan import MOST_UNITS
 from .sample_advice import SampleAdvice
 from .splits import Splits
 from .trials import BAR, Trials
@@ -241,10 +242,19 @@ class Advice:
             if not trial.refusal
         ]
         return sentences(
-            f"The samples were split at random{_like(self.trials.splits)}, and changes of "
+            f"{self._tried()} were split at random{_like(self.trials.splits)}, and changes of "
             f"{2**low:.2g} to {2**high:.2g}-fold were planted in up to a tenth of the features.",
             "At a nominal 5%, the false share of the hits, and the same on simulated NB "
             f"data, was: {'; '.join(shares)}.",
+        )
+
+    def _tried(self) -> str:
+        assert self.trials is not None
+        count = len(self.trials.splits.study.size_factors)
+        return (
+            "The samples"
+            if count >= self.samples.n_units or count < MOST_UNITS
+            else f"{count:,} of the samples"
         )
 
     def _power(self) -> str:

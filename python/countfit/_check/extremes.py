@@ -10,7 +10,7 @@ from countfit._base.types import Counts
 from countfit._data.values import dense
 from countfit._design.layout import Layout
 from countfit._design.study import Study
-from countfit._design.subsets import affordable, some_features
+from countfit._design.subsets import affordable, cost_of_a_fit, some_features
 from countfit._model.dispersion.models import shrunken
 from countfit._model.genewise import draw
 from countfit._model.residuals import position
@@ -29,7 +29,7 @@ def rate_samples(study: Study) -> pd.DataFrame:
     """The extreme counts of each sample, in a random subset of a large table's features."""
     from scipy.special import betainc
 
-    most = affordable(study, _COUNTS, _LEAST_FEATURES, _MOST_FEATURES)
+    most = affordable(study, _COUNTS / cost_of_a_fit(study), _LEAST_FEATURES, _MOST_FEATURES)
     chosen = some_features(study, "sample features", most)
     frame = pd.DataFrame(
         {"library_size": study.table.counts.sum(axis=0), "size_factor": study.size_factors},
@@ -43,7 +43,8 @@ def rate_samples(study: Study) -> pd.DataFrame:
     counts, layout = study.part(chosen)
     rates, phi = _fit(counts, layout, study.runner.work)
     low, high = tail_counts(counts, rates, phi, layout)
-    count = int(np.clip(_CONTROL_FEATURES // len(chosen), _LEAST_CONTROLS, _MOST_CONTROLS))
+    wanted = affordable(study, _COUNTS / cost_of_a_fit(study), 0, _CONTROL_FEATURES)
+    count = int(np.clip(wanted // len(chosen), _LEAST_CONTROLS, _MOST_CONTROLS))
     pieces = ((1, (rates, phi, layout, study.seed_for("sample control", i))) for i in range(count))
     control = np.sum(study.runner.map(_control, pieces, total=count, label="Samples"), axis=0)
     used = layout.sizes > 0

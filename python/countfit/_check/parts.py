@@ -13,7 +13,7 @@ from countfit._base.stages import run_all, stage
 from countfit._calibration.table_test import TableTest
 from countfit._design.design import build_design
 from countfit._design.study import Study
-from countfit._design.subsets import affordable, residual_df
+from countfit._design.subsets import affordable, cost_of_a_fit, residual_df
 from countfit._differential.registry import Tool
 from countfit._fit_tests.dispersion.adequacy import FEWEST_CONTROLS, Subset
 from countfit._fit_tests.dispersion.compare import compare
@@ -32,7 +32,7 @@ from .verdict import MISFIT_FRACTION
 
 # Eight dispersion models are refitted to every resample, at a cost for each feature of its samples
 # and so many more. That sets the features, and if they are cheap they get more resamples.
-_OVERHEAD, _DISPERSION_COST, _FEWEST_FEATURES, _MOST_FEATURES = 35, 60_000, 100, 1000
+_OVERHEAD, _DISPERSION_COST, _FEWEST_FEATURES, _MOST_FEATURES = 35, 60_000, 50, 1000
 _FEWEST_RESAMPLES, _MORE_RESAMPLES = 19, 39
 _POISSON_COUNTS, _POISSON_FEATURES = 100_000, 300
 # Of more samples than this, a random set is taken, if the design is narrow enough for that.
@@ -129,7 +129,7 @@ def _dispersion(study: Study, all_models: bool) -> dict[str, Any]:
         rng = np.random.default_rng(study.seed_for("dispersion samples"))
         some = study.select(samples=np.sort(rng.permutation(n)[:_MOST_SAMPLES]))
         study = some.replace(size_factor_method="given") if len(some.testable) else study
-    each = len(study.size_factors) + _OVERHEAD
+    each = cost_of_a_fit(study) * len(study.size_factors) + _OVERHEAD
     n_features = int(np.clip(_DISPERSION_COST // each, _FEWEST_FEATURES, _MOST_FEATURES))
     cheap = each * max(min(n_features, len(study.testable)), FEWEST_CONTROLS) < _DISPERSION_COST / 2
     most = _MORE_RESAMPLES if cheap else _FEWEST_RESAMPLES

@@ -77,7 +77,9 @@ class Round:
             is_users = isinstance(tool.run, Custom)
             try:
                 # A user's function tests the last column alone, which is where the effects are.
-                outcome = tool.run(study, replace(mock, n_tested=1) if is_users else mock)
+                outcome = tool.run(
+                    study, replace(mock, n_tested=1, null_basis=None) if is_users else mock
+                )
             except InputError as refusal:
                 if is_users:
                     raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,10 @@ class Splits:
             return 1.0
         return math.exp(np.ptp(_tested(self.template) @ self.depth_effect))
 
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        return basis_of(self.template.null)
+
     def hypothesis(self, index: int) -> Hypothesis:
         template, order = self.template, self.orders[index % len(self)]
         matrix = np.hstack([template.null, _tested(template)[order]])
@@ -61,7 +66,7 @@ class Splits:
         """The share of each sample's reads to keep, for depth to differ as with the real term."""
         if self.depth_effect is None:
             return np.ones(len(mock.matrix))
-        logs = _tested(mock) @ (self.depth_effect - _effect_on_depth(self.study, mock))
+        logs = _tested(mock) @ (self.depth_effect - _effect_on_depth(self.study, mock, self._basis))
         return np.exp(logs - logs.max())
 
 
@@ -106,9 +111,10 @@ def splits_like(study: Study, real: Hypothesis | None, wanted: int) -> Splits:
             break
     else:
         raise InputError("Every random factor is confounded with the design. Simplify it.")
+    template = replace(template, null_basis=np.linalg.qr(template.null)[0])
     splits = Splits(study, template, orders[:wanted], exhaustive=len(orders) < wanted)
     if real is not None:
-        uneven = replace(splits, depth_effect=_effect_on_depth(study, real))
+        uneven = replace(splits, depth_effect=_effect_on_depth(study, real, others))
         splits = uneven if uneven.imbalance >= _LEAST_IMBALANCE else splits
     return splits
 
@@ -196,6 +202,6 @@ def _adds_rank(matrix: np.ndarray, columns: np.ndarray) -> bool:
     return bool(independent(np.hstack([matrix, columns])).all())
 
 
-def _effect_on_depth(study: Study, hypothesis: Hypothesis) -> np.ndarray:
-    columns = less(_tested(hypothesis), basis_of(hypothesis.null))
+def _effect_on_depth(study: Study, hypothesis: Hypothesis, null: np.ndarray) -> np.ndarray:
+    columns = less(_tested(hypothesis), null)
     return np.linalg.lstsq(columns, np.log(study.size_factors), rcond=None)[0]

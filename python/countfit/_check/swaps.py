@@ -10,6 +10,7 @@ import numpy as np
 
 from countfit._design.hypothesis import Hypothesis
 from countfit._design.profiles import basis_of, less
+from countfit._design.replicates import MOST_LIBRARIES
 
 # The chance that normal noise alone puts any sample as far from its own group as a doubted one.
 LEVEL = 0.02
@@ -33,6 +34,8 @@ def looks_like(logs: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
     """For each sample (a row of `logs`), the code of the group that it looks like, or −1."""
     found, strength = np.full(len(logs), -1), np.zeros(len(logs))
     if hypothesis.groups is None or len(hypothesis.groups.categories) > _MOST_GROUPS:
+        return found
+    if len(logs) > MOST_LIBRARIES:
         return found
     codes = hypothesis.groups.codes
     # Noisy features count for less, but those that differ much still count for more.

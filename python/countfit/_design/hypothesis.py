@@ -51,6 +51,8 @@ class Hypothesis:
     drawn at random, so a test that takes covariates badly may leave them out."""
     with_effects: bool = True
     """False where only the p-values are wanted."""
+    null_basis: np.ndarray | None = None
+    """Orthonormal columns that span `null`, where many hypotheses share them."""
 
     @property
     def null(self) -> np.ndarray:

@@ -11,8 +11,10 @@ from .profiles import commonest
 from .study import Study
 
 COLUMN = "replicate set"
-# Pairs grow with the square of the samples. Larger tables are of cells, which are sequenced once.
-_MOST_SAMPLES, _MOST_FEATURES = 3000, 1000
+# Pairs grow with the square of the samples. Larger tables are of cells, which are neither
+# sequenced twice nor labelled one by one.
+MOST_LIBRARIES = 3000
+_MOST_FEATURES = 1000
 _NEIGHBOURS, _TYPICAL_PAIRS = 3, 100
 # A pair is judged on at least this many features, in each of which both expect this many reads.
 _FEWEST_FEATURES, _LEAST_EXPECTED = 30, 3
@@ -55,7 +57,7 @@ def find_replicates(study: Study) -> Replicates:
     """The samples that are as close as Poisson counts are, where other replicates are not."""
     samples = np.flatnonzero(study.size_factors)
     sets = np.arange(len(study.size_factors))
-    if len(samples) > _MOST_SAMPLES or np.count_nonzero(study.totals) < _FEWEST_FEATURES:
+    if len(samples) > MOST_LIBRARIES or np.count_nonzero(study.totals) < _FEWEST_FEATURES:
         return Replicates(sets, False)
     counts = commonest(study, samples, _MOST_FEATURES).astype(float)
     usual = [_compare(*counts[pair]) for pair in _usual_pairs(study.design.patterns[samples])]

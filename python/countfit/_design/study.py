@@ -37,8 +37,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Counts in one piece of a table: a few hundred megabytes where a piece needs dense arrays.
-COUNTS_PER_PIECE = 2**24
+# Counts in one piece of a table: about a hundred megabytes where a piece needs dense arrays.
+COUNTS_PER_PIECE = 2**22
 # Fewer than this are resampled sooner than they are sent to a worker.
 FEWEST_COUNTS_PER_PIECE = 2**13
 

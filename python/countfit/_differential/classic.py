@@ -45,7 +45,10 @@ def _likelihood_ratio(study: Study, hypothesis: Hypothesis, *, shrink: bool) -> 
     if not counts.shape[0]:
         return Outcome.of_testable(study, {}, pvalue=np.empty(0))
     full, null = layout.under(hypothesis.matrix), layout.under(hypothesis.null)
-    phi = shrunken(counts, full, work).phi[:, 0] if shrink else fit_features(counts, full, work).phi
+    if shrink:
+        phi = shrunken(counts, full, work, rough=False).phi[:, 0]
+    else:
+        phi = fit_features(counts, full, work).phi
     fit, reduced = (fit_features(counts, each, work, phi=phi) for each in (full, null))
     statistic, effect = np.maximum(2 * (fit.loglik - reduced.loglik), 0), {}
     if hypothesis.n_tested == 1:

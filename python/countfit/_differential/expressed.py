@@ -18,6 +18,7 @@ from countfit._design.hypothesis import Hypothesis
 from countfit._design.layout import Layout
 from countfit._design.study import Study
 
+from .geometry import Tested
 from .outcome import Outcome
 from .tails import critical_t
 
@@ -72,7 +73,7 @@ def on_expressed(
     counts, chosen = study.table.counts, study.size_factors_chosen
     # Among the features of a mock comparison, a sample can be without reads.
     depths = study.size_factors if chosen else np.maximum(estimate(counts, "total"), 1)
-    kept = passes_filter(counts, study.totals, depths, hypothesis.matrix)
+    kept = passes_filter(counts, study.totals, depths, 1 - Tested.of(hypothesis).freedom)
     columns, details = Answer({"pvalue": np.full(np.count_nonzero(kept), np.nan)}, {})
     # A lone feature would be its own library size.
     if np.count_nonzero(kept) > (0 if chosen else 1):
@@ -83,13 +84,13 @@ def on_expressed(
 
 
 def passes_filter(
-    counts: Counts, totals: np.ndarray, depths: np.ndarray, matrix: np.ndarray
+    counts: Counts, totals: np.ndarray, depths: np.ndarray, leverages: np.ndarray
 ) -> np.ndarray:
     """Whether each feature has enough reads in as many samples as the smallest group has.
 
     That is edgeR's ``filterByExpr`` (Chen et al. 2016). `totals` are the features' reads.
     """
-    smallest = 1 / np.square(np.linalg.qr(matrix)[0]).sum(axis=1).max()
+    smallest = 1 / leverages.max()
     needed = smallest - (1 - _SHARE_OF_LARGE_GROUP) * max(smallest - _SMALL_GROUP, 0)
     # The median sample is at the cut-off itself, so counts per million are rounded as in edgeR.
     cutoff = _LEAST_COUNT / np.median(depths) * 1e6

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit._design.hypothesis import Hypothesis
+from countfit._design.profiles import less
 
 
 class Tested(NamedTuple):
@@ -23,12 +24,16 @@ class Tested(NamedTuple):
 
     @classmethod
     def of(cls, hypothesis: Hypothesis) -> Tested:
-        basis, upper = np.linalg.qr(hypothesis.matrix)
+        null = hypothesis.null_basis
+        if null is None:
+            null = np.linalg.qr(hypothesis.null)[0]
+        # The second pass takes out the rounding of the first.
+        rest = less(less(hypothesis.matrix[:, -hypothesis.n_tested :], null), null)
+        basis, upper = np.linalg.qr(rest)
         basis, upper = basis * np.sign(upper.diagonal()), upper * np.sign(upper.diagonal())[:, None]
-        first = basis.shape[1] - hypothesis.n_tested
-        freedom = np.maximum(1 - np.square(basis).sum(axis=1), 0)
-        inverse = np.linalg.inv(upper[first:, first:])
-        return cls(np.ascontiguousarray(basis[:, first:]), inverse, freedom, basis[:, :first])
+        leverage = np.einsum("sc,sc->s", null, null) + np.square(basis).sum(axis=1)
+        freedom = np.maximum(1 - leverage, 0)
+        return cls(np.ascontiguousarray(basis), np.linalg.inv(upper), freedom, null)
 
     @property
     def df(self) -> int:

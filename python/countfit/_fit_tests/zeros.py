@@ -14,11 +14,13 @@ from countfit._base.runner import Work
 from countfit._base.types import Counts, DesignLike
 from countfit._calibration.calibration import Scores, calibrate
 from countfit._calibration.conclusion import conclude
+from countfit._calibration.control import FEWEST_CONTROL_FEATURES
 from countfit._calibration.table_test import POORLY_FIT_Q, TableTest
 from countfit._data.values import detected
 from countfit._design.layout import Layout
 from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, map_features, prepare
+from countfit._design.subsets import affordable, cost_of_a_fit
 from countfit.io import TableLike
 
 from .smooth.analysis import smooth_test
@@ -26,6 +28,8 @@ from .smooth.analysis import smooth_test
 # With few samples the statistic's null distribution depends much on the fit, which calls for more
 # strata. Control tables are cheap there, and hold this many samples between them.
 CONTROL_SAMPLES = 24
+# With many, it has little to correct, and as many features as hold so many counts.
+_CONTROL_COUNTS, _FEWEST_CONTROLS = 1_000_000, 500
 # Keeps Fisher's statistic finite where χ² underflows.
 SMALLEST_PVALUE = 1e-300
 
@@ -109,6 +113,9 @@ def zero_inflation_test(
             _scores, controls, _fit(controls, "zero-inflation test of the control")
         ),
         least_copies=CONTROL_SAMPLES // len(study.size_factors),
+        features=affordable(
+            study, _CONTROL_COUNTS / cost_of_a_fit(study), _FEWEST_CONTROLS, FEWEST_CONTROL_FEATURES
+        ),
     )
     fields = conclude(study, _features(study, found), scores, calibration)
 

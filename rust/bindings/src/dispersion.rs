@@ -30,7 +30,8 @@ impl FromPyObject<'_, '_> for ModelArg {
             _ => return Err(to_python(Error::Invalid("unknown dispersion model"))),
         };
         let adjusted = model.getattr("adjusted")?.extract()?;
-        Ok(Self(Model { kind, adjusted, for_control: false }))
+        let rough = model.getattr("rough")?.extract()?;
+        Ok(Self(Model { kind, adjusted, for_control: false, rough }))
     }
 }
 

@@ -38,6 +38,7 @@ class BuiltIn:
     has_trend: ClassVar[bool] = True
     fewest_features: ClassVar[int] = FEWEST_FOR_A_TREND
     parameter_names: ClassVar[tuple[str, ...]] = ()
+    rough: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -209,7 +210,15 @@ def require_features(model: Estimator, count: int) -> None:
         )
 
 
-def shrunken(counts: Counts, layout: Layout, work: Work) -> Estimate:
+class _Working(TagwiseTrend):
+    """To about 1%, which is enough where the dispersions are only a means to an end."""
+
+    rough = True
+
+
+def shrunken(counts: Counts, layout: Layout, work: Work, *, rough: bool = True) -> Estimate:
     """A dispersion for each feature, shrunk towards a trend where there are features enough."""
     enough = counts.shape[0] >= FEWEST_FOR_A_TREND
-    return (TagwiseTrend() if enough else Genewise()).estimate(counts, layout, work)
+    return (Genewise() if not enough else _Working() if rough else TagwiseTrend()).estimate(
+        counts, layout, work
+    )

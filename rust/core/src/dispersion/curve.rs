@@ -16,6 +16,8 @@ const UNIT: f64 = 4.;
 const LARGEST_PHI: f64 = 1e4;
 /// The longest step, in log φ anywhere on the curve.
 const LONGEST: f64 = 3.;
+/// Over a step as short as this, the curvature hardly changes.
+const NEAR: f64 = 0.5;
 const MAX_SWEEPS: usize = 100;
 
 /// A family of curves with `K` parameters.
@@ -155,7 +157,8 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
     };
     let dot = |a: [f64; K], b: [f64; K]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let (mut leash, mut last, mut gain) = (LONGEST, [0.; K], 0.);
-    for _ in 0..if low <= high { MAX_SWEEPS } else { 0 } {
+    let (mut last_score, mut last_information) = ([0.; K], [[0.; K]; K]);
+    for sweep in 0..if low <= high { MAX_SWEEPS } else { 0 } {
         let sums = table.sweep(
             K * (K + 1),
             #[inline(always)]
@@ -179,9 +182,15 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
         let total =
             |k: usize| sums[k..].iter().step_by(K * (K + 1)).flat_map(|v| v.as_slice()).sum();
         let score: [f64; K] = std::array::from_fn(total);
-        let information: [[f64; K]; K] = std::array::from_fn(|i| {
-            std::array::from_fn(|j| if j > i { 0. } else { total(K * (i + 1) + j) })
+        let mut information: [[f64; K]; K] = std::array::from_fn(|i| {
+            std::array::from_fn(|j| total(K * (i.max(j) + 1) + i.min(j)))
         });
+        // Where patterns share coefficients their curvatures are far off, as the score then shows.
+        if width > 1 && !table.layout.is_one_way() && sweep > 0 && reach(last) < NEAR {
+            let fall = std::array::from_fn(|k| last_score[k] - score[k]);
+            information = secant(last_information, last, fall).unwrap_or(information);
+        }
+        (last_score, last_information) = (score, information);
         let overshot = dot(score, last) < -0.5 * gain;
         leash = if overshot { 0.5 * reach(last) } else { LONGEST.min(1.5 * leash) };
         // Levenberg's damping shortens the step most where the table says least.
@@ -198,6 +207,19 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
         }
     }
     Ok(parameters)
+}
+
+/// The BFGS update of a matrix, after which it takes `step` to `fall`.
+fn secant<const K: usize>(
+    matrix: [[f64; K]; K],
+    step: [f64; K],
+    fall: [f64; K],
+) -> Option<[[f64; K]; K]> {
+    let (matrix, step) = (SMatrix::<f64, K, K>::from(matrix), SVector::from(step));
+    let (expected, fall) = (matrix * step, SVector::from(fall));
+    let (before, after) = (expected.dot(&step), fall.dot(&step));
+    let change = fall * fall.transpose() / after - expected * expected.transpose() / before;
+    (before > 0. && after > 0.01 * before).then(|| (matrix + change).into())
 }
 
 /// The least and the greatest `x` of the features in use.

@@ -50,6 +50,8 @@ pub struct Model {
     /// Asks for the least biased estimate of the model, to simulate a control table from, and not
     /// for the published one.
     pub for_control: bool,
+    /// Dispersions to about 1% will do, as they do for a resample.
+    pub rough: bool,
 }
 
 /// A fitted model. Matrices are row-major, with features in rows.
@@ -100,7 +102,9 @@ fn estimate_with<S: Simd>(
     let pooled = table::pooled(layout)?;
     let mut table = Table::new(simd, (layout, &pooled), Source::Given(*counts), job);
     table.start()?;
+    table.rough = model.rough;
     let (phi, parameters) = model.dispersions(&mut table)?;
+    table.rough = false;
     let converged = table.refit(&phi)?;
     Ok(Estimate {
         rates: table.by_feature(table.rates()),

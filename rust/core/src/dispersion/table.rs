@@ -71,6 +71,8 @@ pub struct Table<'a, S: Simd> {
     pub features: usize,
     /// The reads of each feature, after [`Self::start`]. Spare lanes have none.
     pub reads: Vec<V<S>>,
+    /// Whether looser tolerances will do, as they do for a resample.
+    pub rough: bool,
     rates: Vec<V<S>>,
     job: &'a Job,
 }
@@ -87,7 +89,8 @@ impl<'a, S: Simd> Table<'a, S> {
             Source::Simulated { features, .. } => *features,
         };
         let rates = vec![splat(simd, 0.); features.div_ceil(LANES) * layout.n_patterns()];
-        Self { simd, layout, pooled, source, features, reads: Vec::new(), rates, job }
+        let rough = matches!(source, Source::Simulated { .. });
+        Self { simd, layout, pooled, source, features, reads: Vec::new(), rough, rates, job }
     }
 
     /// The rates of each batch in turn.
@@ -111,9 +114,9 @@ impl<'a, S: Simd> Table<'a, S> {
         }
     }
 
-    /// `given` for a table whose estimates users see, and `simulated` for a resample.
-    pub fn tolerance(&self, given: f64, simulated: f64) -> f64 {
-        if self.generating().is_some() { simulated } else { given }
+    /// `tight` for a table whose estimates users see.
+    pub fn tolerance(&self, tight: f64, rough: f64) -> f64 {
+        if self.rough { rough } else { tight }
     }
 
     /// For rates at which only a profile is wanted, since that corrects for their error.

@@ -34,7 +34,7 @@ pub fn tagwise<S: Simd>(
     };
     let weight = prior_df / table.residual_df() as f64;
     // Thirteen points place a maximum to 0.1%. Five, to about 1%, are enough for a resample.
-    let shrink = if table.generating().is_some() { shrink::<S, 5> } else { shrink::<S, 13> };
+    let shrink = if table.rough { shrink::<S, 5> } else { shrink::<S, 13> };
     shrink(table, &mut phi, (&order, width), weight, adjusted)?;
     Ok((phi, parameters))
 }

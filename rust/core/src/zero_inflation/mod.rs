@@ -18,8 +18,10 @@ const NO_GAIN: f64 = 1e-6;
 /// With no more counts above zero than this for each column of a design that is not one-way, the
 /// likelihood has a maximum for many ways of sharing the zeros between the NB and the inflation.
 const FEW_POSITIVES: f64 = 3.;
-/// Such features get this many random starts more.
+/// Such features get this many random starts more, unless the design is wider than this: a few
+/// then no longer find anything among so many ways.
 const RANDOM_STARTS: u64 = 8;
+const WIDEST_FOR_RANDOM_STARTS: usize = 16;
 
 /// The two fits of one feature.
 #[derive(Clone, Copy, Default)]
@@ -151,7 +153,8 @@ impl<'a, S: Simd> Search<'a, S> {
         if !batch.layout.is_one_way() && doubtful.any_true() {
             let start = Point::new(&self.nb.rates, inflated);
             self.ascent.climb(simd, &mut self.zinb, start, doubtful, &mut best);
-            for seed in 0..RANDOM_STARTS {
+            let narrow = batch.layout.n_columns() <= WIDEST_FOR_RANDOM_STARTS;
+            for seed in 0..RANDOM_STARTS * u64::from(narrow) {
                 let start = Point::new(&self.rates_of_positives(simd, batch, Some(seed)), inflated);
                 self.ascent.climb(simd, &mut self.zinb, start, doubtful, &mut best);
             }
