@@ -16,6 +16,7 @@ from countfit._calibration.correlation import INDEPENDENT, Correlation, Inflatio
 from countfit._calibration.evidence import FEWEST_TO_POOL, TableEvidence
 from countfit._calibration.pooling import Pooled, expected_size
 from countfit._calibration.table_test import TABLE_LEVEL
+from countfit._data.values import is_sparse
 from countfit._design.layout import Layout
 from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare
@@ -31,7 +32,7 @@ from countfit._fit_tests.smooth.statistic import (
     tested_rows,
 )
 from countfit._model.dispersion.scatter import Scatter
-from countfit._model.genewise import fit_features, fit_quickly
+from countfit._model.genewise import draw, fit_features, fit_quickly
 from countfit._model.simulation import depart, draw_at
 from countfit.io import TableLike
 from countfit.limits import MAX_COUNT
@@ -165,8 +166,10 @@ def _control(study: Study, rng: np.random.Generator) -> Study:
     # Maximum likelihood takes the dispersion for too small, and would do so again.
     phi *= len(study.size_factors) / max(residual_df(study), 1)
     rows = np.tile(np.arange(len(phi)), _CONTROL_COPIES)
-    layout = study.layout.take(rows)
-    return _drawn(study, layout.means(rates[rows]), phi[rows], layout, rng)
+    layout, seed = study.layout.take(rows), int(rng.integers(2**53))
+    sparse = is_sparse(study.table.counts)
+    counts = draw(rates[rows], phi[rows], layout, seed, study.runner.work, sparse=sparse)
+    return study.with_counts(counts, layout.factors)
 
 
 def _drawn(
@@ -174,9 +177,8 @@ def _drawn(
 ) -> Study:
     # Deep tables stay clear of the largest count that the sampler takes.
     mu = mu / np.maximum(mu.max(axis=1) * (1 + phi) / _LARGEST_MEAN, 1)[:, None]
-    return study.with_counts(draw_at(mu, phi, rng), layout.factors).replace(
-        seed=int(rng.integers(2**53))
-    )
+    counts = draw_at(mu, phi, rng, sparse=bool(mu.mean() < 1))
+    return study.with_counts(counts, layout.factors).replace(seed=int(rng.integers(2**53)))
 
 
 @dataclass(frozen=True)

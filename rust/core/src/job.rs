@@ -42,11 +42,26 @@ impl Job {
         work: impl Fn(&mut B, usize) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
         // Items differ a thousandfold in cost, so no thread may be left holding a long run of them.
-        let longest_run = 1 + count / (128 * rayon::current_num_threads());
-        (0..count)
-            .into_par_iter()
-            .with_max_len(longest_run)
-            .map_init(buffers, |buffers, i| self.check().and_then(|()| work(buffers, i)))
-            .collect()
+        let threads = rayon::current_num_threads();
+        let (run, next) = (1 + count / (128 * threads), AtomicUsize::new(0));
+        // Each thread makes its buffers once: large ones that come and go fragment the heap.
+        let worker = |_| {
+            let (mut own, mut runs) = (None, Vec::new());
+            loop {
+                let start = next.fetch_add(run, Relaxed);
+                if start >= count {
+                    return Ok(runs);
+                }
+                let own = own.get_or_insert_with(&buffers);
+                let each = |i| self.check().and_then(|()| work(own, i));
+                let found: Result<Vec<T>> = (start..count.min(start + run)).map(each).collect();
+                runs.push((start, found.inspect_err(|_| next.store(count, Relaxed))?));
+            }
+        };
+        let runs: Vec<_> =
+            (0..threads).into_par_iter().with_max_len(1).map(worker).collect::<Result<_>>()?;
+        let mut runs: Vec<_> = runs.into_iter().flatten().collect();
+        runs.sort_unstable_by_key(|&(start, _)| start);
+        Ok(runs.into_iter().flat_map(|(_, found)| found).collect())
     }
 }
