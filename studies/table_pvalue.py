@@ -1,6 +1,6 @@
 """The level and the power of the smooth test's p-value for a whole table.
 
-Usage: python studies/table_pvalue.py [--parts level power] [--cells WORD ...] [--tables 400]
+Usage: python studies/table_pvalue.py [--parts level power spread] [--cells WORD ...] [--tables 400]
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from calibration import MICROBIOME, RNA, show
 from scipy import special
 
 import countfit as cf
+from countfit._calibration import control
 
 # Samples in each group, and features.
 SHAPES = {2: 2200, 3: 2200, 10: 1050, 50: 510}
@@ -26,26 +27,31 @@ MOST_REJECTED = 0.075
 
 
 def exactly_nb(
-    side: int, truth: dict[str, Any], correlated: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Counts and their size factors. Shared factors act through a copula on the NB's gammas."""
+    side: int,
+    truth: dict[str, Any],
+    correlated: bool,
+    rng: np.random.Generator,
+    factors: tuple[int, float] = (FACTORS, SHARED_VARIANCE),
+) -> np.ndarray:
+    """Shared factors act through a copula on the NB's gammas."""
     m, n = SHAPES[side], 2 * side
     mean = np.exp(rng.uniform(*np.log(truth["mean"]), (m, 1)))
     sizes = np.exp(rng.uniform(*np.log(truth.get("size_factors", (0.5, 2))), n))
     mu = mean * sizes * np.exp(rng.normal(0, 0.5, (m, 1)) * np.repeat([-0.5, 0.5], side))
     phi = truth["dispersion"](mean) * rng.lognormal(0, 0.5, (m, 1))
     if not correlated:
-        return rng.negative_binomial(1 / phi, 1 / (1 + phi * mu)), sizes
-    loadings = rng.normal(size=(m, FACTORS))
-    loadings *= np.sqrt(SHARED_VARIANCE) / np.linalg.norm(loadings, axis=1, keepdims=True)
-    own = rng.normal(0, np.sqrt(1 - SHARED_VARIANCE), (m, n))
-    chances = special.ndtr(loadings @ rng.normal(size=(FACTORS, n)) + own)
-    return rng.poisson(mu * phi * special.gammaincinv(1 / phi, chances)), sizes
+        return rng.negative_binomial(1 / phi, 1 / (1 + phi * mu))
+    count, shared = factors
+    loadings = rng.normal(size=(m, count))
+    loadings *= np.sqrt(shared) / np.linalg.norm(loadings, axis=1, keepdims=True)
+    own = rng.normal(0, np.sqrt(1 - shared), (m, n))
+    chances = special.ndtr(loadings @ rng.normal(size=(count, n)) + own)
+    return rng.poisson(mu * phi * special.gammaincinv(1 / phi, chances))
 
 
-def two_groups(counts: np.ndarray, rng: np.random.Generator, **options: Any) -> cf.TableTest:
+def two_groups(counts: np.ndarray, rng: np.random.Generator) -> cf.TableTest:
     design = np.eye(2).repeat(counts.shape[1] // 2, axis=0)
-    return cf.smooth_test(counts, design, rng=rng, threads=1, progress=False, **options)
+    return cf.smooth_test(counts, design, rng=rng, threads=1, progress=False)
 
 
 def rejected(results: Iterator[cf.TableTest]) -> pd.DataFrame:
@@ -69,26 +75,20 @@ def row_of(found: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def level(side: int, sparse: bool, correlated: bool, known: bool, tables: int) -> dict[str, Any]:
+def level(side: int, sparse: bool, correlated: bool, tables: int) -> dict[str, Any]:
     def one(table: int) -> cf.TableTest:
-        rng = np.random.default_rng([side, sparse, correlated, known, table])
-        counts, sizes = exactly_nb(side, MICROBIOME if sparse else RNA, correlated, rng)
-        sizes = sizes if known else None
-        return two_groups(counts, rng, size_factors=sizes)
+        rng = np.random.default_rng([side, sparse, correlated, table])
+        return two_groups(exactly_nb(side, MICROBIOME if sparse else RNA, correlated, rng), rng)
 
     found = rejected(map(one, range(tables)))
     return row_of(found) | {"holds": "yes" if found["at 5%"].mean() <= MOST_REJECTED else "NO"}
 
 
-def level_cells() -> dict[str, tuple[int, bool, bool, bool]]:
-    """Size factors are estimated, and for sparse, correlated tables also known."""
+def level_cells() -> dict[str, tuple[int, bool, bool]]:
     cells = {}
     for side, sparse, correlated in product(SHAPES, (False, True), (False, True)):
         kind = "sparse" if sparse else "dense", "correlated" if correlated else "independent"
-        name = f"{side} v {side}, {', '.join(kind)}"
-        cells[name] = side, sparse, correlated, False
-        if sparse and correlated and side >= 10:
-            cells[f"{name}, known size factors"] = side, sparse, correlated, True
+        cells[f"{side} v {side}, {', '.join(kind)}"] = side, sparse, correlated
     return cells
 
 
@@ -110,16 +110,34 @@ def power(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
         yield f"six of zhang's samples, `{name}`", row_of(found)
 
 
+def spread(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The mean z of V2, which should be 0, for several values of the control's `SPREAD`."""
+    milder = {"mean": (0.05, 20), "dispersion": lambda mean: 2 + 0 * mean}
+    kinds = [(MICROBIOME, 1, 0.6), (MICROBIOME, 10, 0.6), (MICROBIOME, 3, 0.3), (milder, 3, 0.6)]
+    chosen = control.SPREAD
+    for truth, count, shared in kinds:
+        rngs = [np.random.default_rng(table) for table in range(max(tables // 100, 2))]
+        drawn, row = [exactly_nb(50, truth, True, rng, (count, shared)) for rng in rngs], {}
+        for control.SPREAD in (0, 1, 3, chosen, 6):
+            found = rejected(map(two_groups, drawn, rngs))
+            row[control.SPREAD] = f"{found['V2'].mean():.1f}"
+        control.SPREAD = chosen
+        kind = "φ = 2" if truth is milder else "sparse"
+        yield f"{kind}, {shared:.0%} in {count}", {str(k): z for k, z in row.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--parts", nargs="+", choices=["level", "power"], default=["level", "power"]
+        "--parts", nargs="+", choices=["level", "power", "spread"], default=["level", "power"]
     )
     parser.add_argument("--cells", nargs="+", default=[""], help="only cells with such a word")
     parser.add_argument("--tables", type=int, default=400)
     arguments = parser.parse_args()
     if "power" in arguments.parts:
         show("3 v 3", power(arguments.tables))
+    if "spread" in arguments.parts:
+        show("Shared factors", spread(arguments.tables))
     if "level" in arguments.parts:
         cells = level_cells().items()
         chosen = [(k, cell) for k, cell in cells if any(word in k for word in arguments.cells)]

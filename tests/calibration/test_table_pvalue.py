@@ -35,7 +35,9 @@ def test_the_sums_over_pairs_are_the_variance_over_rotations(d):
     points, weights = sharing_factors(rng, 60, d), rng.uniform(size=60)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     powers = correlation._by_moments(points, weights)
-    np.testing.assert_allclose(powers, correlation._by_pairs(correlation._powers(points), weights))
+    np.testing.assert_allclose(
+        powers, correlation._by_pairs(correlation._powers(points, points), weights)
+    )
     axes = rng.normal(size=(d, 40_000))
     cosines = points @ (axes / np.linalg.norm(axes, axis=0))
     for degree, found in zip((3, 4), correlation._gegenbauer(powers, d), strict=True):

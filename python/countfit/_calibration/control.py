@@ -29,6 +29,9 @@ _TRIAL_COUNTS, _FEWEST_TRIED, _MOST_TRIED = 600_000, 500, 6000
 _SPARSE = 0.3
 # Estimates of depth that follow a few common features, and so the factors that those share.
 _SWAYED = ("total", "capped", "poscounts", "tmm")
+# Those very size factors hide most of the correlation. `studies/table_pvalue.py --parts spread`
+# finds what makes up for that.
+SPREAD = 4.5
 
 
 def copies_needed(study: Study, n_tested: int, features: int = FEWEST_CONTROL_FEATURES) -> int:
@@ -88,7 +91,7 @@ def _spreads(study: Study, seeds: list[int]) -> list[np.ndarray | None]:
     correlation = study.size_factor_method in _SWAYED and Correlation.of(study, study.testable)
     if not (correlation and correlation.mean_square):
         return [None] * len(seeds)
-    n, variance = len(study.size_factors), np.log1p(2 * correlation.mean_square)
+    n, variance = len(study.size_factors), np.log1p(2 * SPREAD * correlation.mean_square)
     logs = ndtri((np.arange(n) + 0.5) / n)
     spreads = np.exp((logs / logs.std() * np.sqrt(variance) - variance / 2) / 2)
     return [np.random.default_rng(seed).permutation(spreads) for seed in seeds]

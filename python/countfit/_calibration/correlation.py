@@ -102,7 +102,9 @@ class Correlation:
             return 0.0
         return float(min(second / max(self.reliability.mean(), 1 / d) ** 2, 1))
 
-    def inflation(self, terms: np.ndarray, weights: np.ndarray, n_tested: int) -> Inflation:
+    def inflation(
+        self, terms: np.ndarray, weights: np.ndarray, n_tested: int, *, signed: bool
+    ) -> Inflation:
         """For a sum over `n_tested` features, given its terms and weights for the chosen ones."""
         if np.count_nonzero(weights) < 2:
             return INDEPENDENT
@@ -113,24 +115,22 @@ class Correlation:
         if d <= MOST_DF_FOR_MOMENTS:
             basis = np.linalg.qr(self.span, mode="complete")[0][:, -d:]
             sums = _gegenbauer(_by_moments(self.points @ basis, own), d)
-            # Misfit moves the points along the samples' own axes, which is not correlation.
-            axes = _axis_sums(basis)
-            seen = axes > 1e-9
-            sums -= np.square(own @ shapes) / np.where(seen, axes, np.inf)
-            sums *= dimensions / (dimensions - seen)
+            along, seen = _along_axes(self.points @ basis, own, basis, dimensions).T
+            sums = (sums - along) * dimensions / (dimensions - seen)
             dimensions = dimensions - seen
         else:
             sums = _gegenbauer(_by_pairs(self._powers, own), d)
         # Chance in the scores weakens each cosine by the reliability (Spearman 1904).
         kept = max(np.average(self.reliability, weights=own**2), 1 / d) ** _DEGREES
         factors = 1 + np.maximum(sums - 1, 0) / kept * (n_tested - 1) / (len(own) - 1)
-        parts = _shares(own * terms, own[:, None] * shapes) * factors
+        parts = _shares(own * terms, own[:, None] * shapes, signed) * factors
         return Inflation(float(parts.sum()), float(np.sum(parts**2 / dimensions)))
 
     @cached_property
     def _powers(self) -> list[np.ndarray]:
         """Of the cosines between features, from the first to the fourth."""
-        return _powers(self.points.astype(np.float32))
+        points = self.points.astype(np.float32)
+        return _powers(points, points)
 
     @cached_property
     def _shapes(self) -> np.ndarray:
@@ -147,7 +147,7 @@ def _gegenbauer(powers: np.ndarray, d: int) -> np.ndarray:
     """Sums of P₃ and P₄ on a sphere in `d` dimensions, from the sums of the powers 0 to 4."""
     third = np.array([0, -3, 0, d + 2, 0]) / (d - 1)
     fourth = np.array([3, 0, -6 * (d + 2), 0, (d + 2) * (d + 4)]) / (d * d - 1)
-    return np.array([third @ powers, fourth @ powers])
+    return np.tensordot([third, fourth], powers, 1)
 
 
 def _by_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -159,8 +159,8 @@ def _by_moments(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.array([np.square(moment).sum() for moment in (*moments, weighted @ products)])
 
 
-def _powers(points: np.ndarray) -> list[np.ndarray]:
-    cosines = points @ points.T
+def _powers(points: np.ndarray, others: np.ndarray) -> list[np.ndarray]:
+    cosines = points @ others.T
     squares = cosines * cosines
     return [cosines, squares, squares * cosines, squares * squares]
 
@@ -171,17 +171,42 @@ def _by_pairs(powers: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
     return np.array([weights.sum() ** 2, *(own @ power @ weights for power in powers)])
 
 
-def _axis_sums(basis: np.ndarray) -> np.ndarray:
-    """The sums of Pₖ over pairs of the samples' axes, weighted as in the shapes."""
-    lengths = np.linalg.norm(basis, axis=1)
+def _along_axes(
+    points: np.ndarray, weights: np.ndarray, basis: np.ndarray, dimensions: np.ndarray
+) -> np.ndarray:
+    """For each degree, the part of its sum that lies along the samples' axes, and its dimension.
+
+    Misfit moves the points along those, above all if some samples have more of it than others, and
+    is not correlation. Where that would leave under half the dimensions, only their sum is taken.
+    """
+    lengths, d, parts = np.linalg.norm(basis, axis=1), basis.shape[1], []
     axes = basis / np.maximum(lengths, 1e-300)[:, None]
-    return np.diag(
-        [_gegenbauer(_by_pairs(_powers(axes), lengths**k), basis.shape[1]) for k in _DEGREES]
+    own = _gegenbauer(
+        np.array(
+            [weights.sum() + 0 * lengths, *(weights @ each for each in _powers(points, axes))]
+        ),
+        d,
     )
+    grams = _gegenbauer(np.array([np.ones((len(axes),) * 2), *_powers(axes, axes)]), d)
+    for degree, sums, gram, most in zip(_DEGREES, own, grams, dimensions, strict=True):
+        for mixes in (np.diag(lengths**degree), lengths[None] ** degree):
+            values, vectors = np.linalg.eigh(mixes @ gram @ mixes.T)
+            if (seen := values > 1e-9).sum() <= most / 2:
+                break
+        parts.append(
+            [np.sum(np.square(mixes @ sums @ vectors[:, seen]) / values[seen]), seen.sum()]
+        )
+    return np.array(parts)
 
 
-def _shares(terms: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """How the terms' variance divides between odd and even degrees, going by the lowest of each."""
-    spread = np.square(shapes).sum(axis=0)
+def _shares(terms: np.ndarray, shapes: np.ndarray, signed: bool) -> np.ndarray:
+    """How the terms' variance divides between odd and even degrees.
+
+    The lowest of each explains some. The rest is even in a sum of squares, and else may be either.
+    """
+    spread = np.square(shapes).sum(axis=0) * (terms @ terms)
     explained = np.square(terms @ shapes) / np.where(spread > 1e-18, spread, np.inf)
-    return explained / explained.sum() if explained.any() else np.full(2, 0.5)
+    explained /= max(explained.sum(), 1)
+    return np.asarray(
+        explained + (1 - explained.sum()) * np.array([0.5, 0.5] if signed else [0, 1])
+    )

@@ -14,6 +14,9 @@ from .table_test import TABLE_LEVEL
 
 # A signed sum is taken to be normal, which that of fewer long-tailed terms is not.
 FEWEST_TO_POOL = 50
+# The level is shared out: half to a long tail of high counts, which is what misleads the tools, a
+# quarter to Fisher's sum, and the rest to the three other directions.
+LONG_TAIL_SHARE, FISHER_SHARE, OTHER_SHARE = 1 / 2, 1 / 4, 1 / 12
 # What a negative and a positive sum of each component say of the counts.
 SKEWNESS = ("too many zeros or low counts", "too long a tail of high counts")
 TAIL_WEIGHT = ("too flat, as with two modes", "too heavy tails on both sides")
@@ -60,13 +63,12 @@ class TableEvidence:
 
     @property
     def pvalue(self) -> float:
-        """The smallest of all, at the price of having looked at each (Šidák 1967)."""
-        from scipy.special import xlog1py
-
+        """The smallest of all, each over its share of the level."""
         if not self.signed:
             return self.fisher_pvalue
-        least = min(self.fisher_pvalue, *(pooled.pvalue for pooled in self.signed))
-        return float(-np.expm1(xlog1py(self._n_tests, -least)))
+        signed = (own.pvalue / share for own, share in zip(self.signed, self._shares, strict=True))
+        # With equal shares this would be Šidák's (1967) correction, but for the second order.
+        return -math.expm1(-min(self.fisher_pvalue / FISHER_SHARE, *signed))
 
     @property
     def direction(self) -> str | None:
@@ -86,15 +88,20 @@ class TableEvidence:
         """By how many standard deviations the best of the sums is past rejecting the table."""
         from scipy.special import gammainccinv, stdtrit
 
-        level, shape = 1 - (1 - TABLE_LEVEL) ** (1 / self._n_tests), self._shape
+        level, shape = TABLE_LEVEL * (FISHER_SHARE if self.signed else 1), self._shape
         skewed = (gammainccinv(shape, level) - shape) / math.sqrt(shape)
         fisher = self.fisher.z - max(skewed, -stdtrit(self.fisher.df, level))
-        return float(max([fisher, *(abs(own.z) + stdtrit(own.df, level) for own in self.signed)]))
+        signed = (
+            abs(own.z) + stdtrit(own.df, TABLE_LEVEL * share)
+            for own, share in zip(self.signed, self._shares, strict=False)
+        )
+        return float(max([fisher, *signed]))
 
     @property
-    def _n_tests(self) -> int:
-        """Fisher's, and each sign of each component."""
-        return 1 + 2 * len(self.signed)
+    def _shares(self) -> tuple[float, float]:
+        """Of the level, for each signed sum in the direction that it took."""
+        long_tail = bool(self.signed) and self.signed[0].z > 0
+        return LONG_TAIL_SHARE if long_tail else OTHER_SHARE, OTHER_SHARE
 
     @property
     def _shape(self) -> float:

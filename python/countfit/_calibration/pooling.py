@@ -112,7 +112,9 @@ class Matching:
         inflation = INDEPENDENT
         if self.correlation is not None:
             chosen = self.correlation.chosen
-            inflation = self.correlation.inflation(terms[chosen], contrast[chosen], own.sum())
+            inflation = self.correlation.inflation(
+                terms[chosen], contrast[chosen], own.sum(), signed=variance is None
+            )
         excess = float(np.sum(contrast * terms))
         return Pooled(excess, float(parts[own].sum()), float(parts[~own].sum()), inflation)
 

@@ -203,8 +203,8 @@ class _Target:
             weight, *values = np.nan_to_num([found[k] for k in ("weight", "statistic", *POOLED)])
             weights, terms = [np.ones(len(weight))] + [weight] * len(POOLED), np.arcsinh(values)
             inflations = [
-                correlation.inflation(values - values.mean(), own, n_tested)
-                for values, own in zip(terms, weights, strict=True)
+                correlation.inflation(values - values.mean(), own, n_tested, signed=part > 0)
+                for part, (values, own) in enumerate(zip(terms, weights, strict=True))
             ]
         copies = control_copies(study, n_tested)
         return cls(n_tested, expected_size(n_tested, copies), copies / (1 + copies), inflations)
@@ -235,6 +235,7 @@ class _Target:
         diluted = 1 + (factor - 1) * usual / each if each else 1
         inflation = Inflation(diluted, uncertainty * (diluted / factor) ** 2)
         variance, share = self.size * each, self.own_share
+        excess = math.copysign(excess, pooled.excess if part else 1)
         return Pooled(
             AFFECTED * self.size * excess, share * variance, (1 - share) * variance, inflation
         )
