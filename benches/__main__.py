@@ -34,6 +34,8 @@ PARTS = {
     "sparse": analyses.sparse,
     "interfaces": analyses.interfaces,
     "public": analyses.public,
+    "pairs": analyses.pairs,
+    "wide": analyses.wide,
 }
 
 

@@ -1,21 +1,33 @@
-"""Every analysis in a process of its own, through Python and the command line: time and memory."""
+"""Whole analyses, through Python and the command line: time and memory."""
 
 from __future__ import annotations
 
+import os
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
-from timing import DESIGNS, PUBLIC, public_files, public_tables, run_process, simulate
+from timing import DESIGNS, PUBLIC, least_time, public_files, public_tables, run_process, simulate
 
-# Each command, and the call that it makes.
+import countfit as cf
+
+# A folder with an earlier release to time beside this one: pip install --no-deps --target FOLDER.
+EARLIER = os.environ.get("COUNTFIT_EARLIER")
+# Each call, and the command that makes it.
 CALLS = {
-    "smooth": "smooth_test",
-    "dispersion": "compare_dispersions",
-    "zeros": "zero_inflation_test",
-    "mock": "mock_comparison",
-    "rank": "rank_test",
+    "smooth_test": "smooth",
+    "compare_dispersions": "dispersion",
+    "zero_inflation_test": "zeros",
+    "mock_comparison": "mock",
+    "rank_test": "rank",
+    "differential_test": "differential",
     "check": "check",
+    **dict.fromkeys(["fit", "mean_dispersion", "power_analysis", "sample_fit"]),
 }
 # Corners of the grid: features, samples, design, and means.
 CORNERS = [
@@ -24,75 +36,127 @@ CORNERS = [
     (200, 500, "blocked", (0.05, 100)),
     (50, 5000, "one-way", (0.05, 2)),
 ]
-# The public tables on which `smooth` is timed alone too.
-COMPARED = ("vandeputte_crohn", "arabidopsis", "ngp_nutlin", "yeast_48rep")
-TIMED = """
-import sys, time, countfit as cf
-table = {table}
-start = time.perf_counter()
-cf.{call}(table, {arguments}, rng=0, progress=False)
-print(time.perf_counter() - start)
-"""
+Files = tuple[Path, Path]
 
 
-def in_python(table: str, call: str, arguments: str) -> dict[str, float]:
-    """The seconds of the call alone, and the process's peak megabytes."""
-    _, memory, output = run_process(
-        ["-c", TIMED.format(table=table, call=call, arguments=arguments)]
+@contextmanager
+def as_files(table: cf.CountTable) -> Iterator[Files]:
+    with tempfile.TemporaryDirectory() as folder:
+        files = Path(folder, "counts.tsv"), Path(folder, "samples.tsv")
+        table.to_frame().to_csv(files[0], sep="\t", index_label="feature")
+        table.metadata.to_csv(files[1], sep="\t", index_label="sample")
+        yield files
+
+
+def in_python(call: Callable[..., object], *arguments: Any, **options: Any) -> float:
+    """The wall seconds of one call."""
+    return least_time(
+        lambda: call(*arguments, rng=0, progress=False, **options), 1, time.perf_counter
     )
-    return {"python_s": float(output), "python_mb": memory}
 
 
-def in_shell(command: str, files: tuple[Path, Path], formula: str, *more: str) -> dict[str, float]:
-    """The seconds and the peak megabytes of the whole command."""
+def in_shell(*arguments: object, package: str | None = None) -> tuple[float, float]:
+    """The seconds and the peak megabytes of a whole command."""
     with tempfile.TemporaryDirectory() as out:
-        arguments = [command, files[0], "-m", files[1], "-d", formula, "-o", out, "-q", *more]
-        seconds, memory, _ = run_process(["-m", "countfit", *arguments])
-    return {"command_s": seconds, "command_mb": memory}
+        return run_process(["-m", "countfit", *arguments, "-o", out, "-q"], package)
+
+
+def on_table(
+    command: str, files: Files, formula: str, *more: str, package: str | None = None
+) -> tuple[float, float]:
+    return in_shell(command, files[0], "-m", files[1], "-d", formula, *more, package=package)
 
 
 def interfaces() -> pd.DataFrame:
     """Every analysis with its defaults, on all threads, at the corners of the grid."""
+    cf.check(simulate(60, 8), "~ condition", n_shuffles=2, progress=False)  # pays for the imports
     rows = {}
     for m, n, design, mean in CORNERS:
-        table = simulate(m, n, design, mean=mean, dispersion=(0.01, 10))
-        with tempfile.TemporaryDirectory() as folder:
-            files = Path(folder, "counts.tsv"), Path(folder, "samples.tsv")
-            table.to_frame().to_csv(files[0], sep="\t", index_label="feature")
-            table.metadata.to_csv(files[1], sep="\t", index_label="sample")
-            read = f"cf.read_counts({str(files[0])!r}, metadata={str(files[1])!r})"
-            for command, call in CALLS.items():
-                term = ["--term", "condition"] if command == "rank" else []
-                formula = DESIGNS["blocked" if term and design == "continuous" else design]
-                python = in_python(read, call, repr(formula) + ", term='condition'" * bool(term))
-                shell = in_shell(command, files, formula, *term)
-                rows[f"{m} × {n}, {design}", command] = python | shell
-    return pd.DataFrame(rows).T.rename_axis(["table", "analysis"])
+        table, name = simulate(m, n, design, mean=mean, dispersion=(0.01, 10)), f"{m} × {n}"
+        formula = DESIGNS[design].replace("condition + age", "age + condition")
+        with as_files(table) as files:
+            for call, command in CALLS.items():
+                shell = on_table(command, files, formula) if command else (np.nan, np.nan)
+                rows[name, call] = in_python(getattr(cf, call), table, formula), *shell
+            if design == "blocked":
+                shell = on_table("check", files, "~ condition", "--by", "batch")
+                rows[name, "check, by"] = (
+                    in_python(cf.check, table, "~ condition", by="batch"),
+                    *shell,
+                )
+            lengths = np.random.default_rng(0).lognormal(0, 0.05, table.shape)
+            sizes = lengths * table.metadata["size_factor"].to_numpy()
+            seconds = in_python(cf.smooth_test, table, formula, size_factors=sizes)
+            rows[name, "smooth_test, a matrix of factors"] = seconds, np.nan, np.nan
+            frame = table.metadata.assign(y=table.counts[table.counts.sum(axis=1).argmax()])
+            frame.to_csv(files[1], sep="\t", index=False)
+            shell = in_shell("regression", files[1], "-d", f"y {formula}")
+            seconds = in_python(cf.regression_test, f"y {formula}", metadata=frame)
+            rows[name, "regression_test"] = seconds, *shell
+    return pd.DataFrame(rows, ["python_s", "command_s", "command_mb"]).T
+
+
+def _beside_earlier(command: str, files: Files, formula: str) -> dict[str, float]:
+    seconds, megabytes = on_table(command, files, formula)
+    row = {f"{command}_s": seconds, f"{command}_mb": megabytes}
+    if EARLIER:
+        row[f"{command}_gain"] = on_table(command, files, formula, package=EARLIER)[0] / seconds
+    return row
 
 
 def public() -> pd.DataFrame:
     """`countfit smooth` and `countfit check` with their defaults on the public tables."""
+    rows = {
+        name: _beside_earlier("smooth", public_files(name), PUBLIC[name])
+        | _beside_earlier("check", public_files(name), PUBLIC[name])
+        for name in public_tables()
+    }
+    table = pd.DataFrame(rows).T.rename_axis("table")
+    table.loc["geometric mean"] = np.exp(np.log(table).mean())
+    return table
+
+
+def wide() -> pd.DataFrame:
+    """`countfit dispersion` on 50 features × 5,000 samples."""
+    with as_files(simulate(50, 5000, mean=(0.05, 2), dispersion=(0.01, 10))) as files:
+        return pd.DataFrame([_beside_earlier("dispersion", files, "~ condition")])
+
+
+def pairs() -> pd.DataFrame:
+    """Seconds of the commands on 2,000 features in pairs, and times as long as in two groups."""
     rows = {}
-    for name in public_tables():
-        files, formula = public_files(name), PUBLIC[name]
-        check = in_shell("check", files, formula)
-        rows[name] = {"check_s": check["command_s"], "check_mb": check["command_mb"]}
-        if name in COMPARED:
-            for label, more in {"smooth_s": [], "smooth_999_s": ["--n-resamples", "999"]}.items():
-                rows[name][label] = in_shell("smooth", files, formula, *more)["command_s"]
-    return pd.DataFrame(rows).T.rename_axis("table")
+    for count in (10, 30, 100, 500):
+        names = [f"pair{j // 2}" for j in range(2 * count)]
+        sheet = pd.DataFrame({"pair": names, "condition": ["a", "b"] * count}).add_prefix(
+            "s", axis=0
+        )
+        table = cf.simulate(2000, design="~ pair + condition", metadata=sheet, effect_sd=0.3, rng=0)
+        with as_files(table) as files:
+            for command in ("differential", "check"):
+                paired = on_table(command, files, "~ pair + condition")[0]
+                groups = on_table(command, files, "~ condition", "--no-subject")[0]
+                rows[count, command] = {"seconds": paired, "ratio": paired / groups}
+    return pd.DataFrame(rows).T.unstack().rename_axis("pairs")
 
 
 def scaling() -> pd.DataFrame:
-    """`smooth_test` on ten times the features and the samples."""
-    rows = {
-        (m, n): in_python(f"cf.simulate({m}, {n}, rng=0)", "smooth_test", "'~ condition'")
-        for m, n in [(4000, 30), (40_000, 30), (4000, 300)]
-    }
-    return pd.DataFrame(rows).T.rename_axis(["features", "samples"])
+    """Seconds and megabytes of the commands at ten times the features and the samples."""
+    rows = {}
+    for m, n in [(4000, 30), (40_000, 30), (4000, 300)]:
+        with as_files(simulate(m, n)) as files:
+            for command in ("smooth", "differential", "check"):
+                rows[command, m, n] = on_table(command, files, "~ condition")
+    return pd.DataFrame(rows, ["seconds", "mb"]).T.sort_index()
 
 
 def sparse() -> pd.DataFrame:
-    """`smooth_test` with 9 resamples on 20,000 × 50,000 counts, of which 2% are above zero."""
-    table = "cf.simulate(20_000, 50_000, mean=(0.004, 0.06), sparse=True, rng=0)"
-    return pd.DataFrame([in_python(table, "smooth_test", "'~ condition', n_resamples=9")])
+    """`countfit check` on 20,000 × 50,000 counts, of which 2% are above zero."""
+    import anndata
+
+    table = cf.simulate(20_000, 50_000, mean=(0.0003, 0.15), sparse=True, rng=0)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cells.h5ad")
+        anndata.AnnData(table.counts.T.tocsr(), obs=table.metadata).write_h5ad(path)
+        seconds, megabytes = in_shell("check", path, "-d", "~ condition")
+    filled = 100 * table.counts.nnz / np.prod(table.shape)
+    return pd.DataFrame([{"percent_filled": filled, "seconds": seconds, "mb": megabytes}])

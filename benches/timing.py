@@ -21,6 +21,7 @@ ONE_THREAD: dict[str, Any] = {"rng": 0, "threads": 1, "progress": False}
 # The designs that the studies themselves used.
 PUBLIC = {
     "vandeputte_crohn": "~ status",
+    "airway": "~ cell_line + dex",
     "arabidopsis": "~ treatment",
     "ngp_nutlin": "~ treatment",
     "yeast_48rep": "~ genotype",
@@ -74,13 +75,14 @@ def draw_time(mu: np.ndarray, phi: Any) -> float:
     return least_time(lambda: generator.negative_binomial(r, p, shape)) / np.prod(shape)
 
 
-def run_process(arguments: Sequence[object]) -> tuple[float, float, str]:
-    """The wall seconds, the peak megabytes and the output of a Python process."""
+def run_process(arguments: Sequence[object], package: str | None = None) -> tuple[float, float]:
+    """The wall seconds and the peak megabytes of Python, with the countfit in `package`."""
     command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    environment = os.environ | ({"PYTHONPATH": package} if package else {})
+    del environment["OMP_NUM_THREADS"], environment["OPENBLAS_NUM_THREADS"]  # as users run it
     start = time.perf_counter()
-    output, _, peak = subprocess.check_output(command, text=True).rpartition("peak")
-    megabytes = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.perf_counter() - start, megabytes, output
+    peak = subprocess.check_output(command, text=True, env=environment).rpartition("peak")[2]
+    return time.perf_counter() - start, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def simulate(m: int, n: int, design: str = "one-way", **truth: Any) -> cf.CountTable:

@@ -84,6 +84,8 @@ def table_for(test: str, cell: Cell, seed: int) -> cf.CountTable:
         means = np.geomspace(*cell.truth["mean"])
         curve = np.polyfit(np.log(means), np.log(cell.truth["dispersion"](means)), DEGREES[test])
         changes["dispersion"] = lambda mean: np.exp(np.polyval(curve, np.log(mean)))
+    if test == "poisson":
+        changes["dispersion"] = 0
     if DEGREES.get(test):
         # These curves are in each group's own mean, and `simulate` has one dispersion a feature.
         changes["effect_sd"] = 0

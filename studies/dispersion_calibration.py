@@ -73,7 +73,7 @@ def study(model: str, sd: float, options: argparse.Namespace, noise: bool) -> di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=[*cf.dispersion.MODELS, "noise"])
+    parser.add_argument("models", nargs="*", default=[*TRENDS, *TRUTH, "noise"])
     parser.add_argument("--abundance", choices=ABUNDANCES, default="deep")
     parser.add_argument("--known-sizes", action="store_true")
     parser.add_argument("--paired", action="store_true")

@@ -246,3 +246,20 @@ def test_crohn_is_harmful_and_the_rank_test_holds_its_level(shared):
     assert mock.excess.loc["Prentice rank", "real"] < 0.015
     assert report.numbers["rank_test_usable"]
     assert report.recommended == "robust"
+
+
+def test_a_small_table_is_told_which_dispersion_models_are_adequate():
+    table = cf.simulate(600, 6, mean=(5, 5000), dispersion=lambda mean: 0.02 + 3 / mean, rng=0)
+    report = cf.check(table, "~ condition", n_shuffles=2, rng=0)
+    adequate = report.answers["Does the negative binomial fit?"].partition("are adequate:")[2]
+    assert "genewise" in adequate
+    assert "common" not in adequate.replace("tagwise-common", "")
+
+
+def test_the_tools_are_tried_on_some_of_very_many_samples_and_all_of_a_rare_group(monkeypatch):
+    monkeypatch.setattr("countfit._check.plan.MOST_UNITS", 60)
+    sheet = pd.DataFrame({"condition": ["A"] * 190 + ["B"] * 10}).add_prefix("s", axis=0)
+    table = cf.simulate(100, metadata=sheet, rng=0)
+    report = cf.check(table, "~ condition", n_shuffles=2, dispersion_models=False, rng=0)
+    assert sorted(report.mock.shuffles.iloc[:, 0].value_counts()) == [10, 50]
+    assert len(report.hits.samples) == 200

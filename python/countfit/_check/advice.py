@@ -11,7 +11,6 @@ from countfit._design.study import Study
 from countfit._differential.result import DifferentialTest
 from countfit._fit_tests.dispersion.results import DispersionComparison
 
-from .plan import MOST_UNITS
 from .sample_advice import SampleAdvice
 from .splits import Splits
 from .trials import BAR, Trials
@@ -251,11 +250,7 @@ class Advice:
     def _tried(self) -> str:
         assert self.trials is not None
         count = len(self.trials.splits.study.size_factors)
-        return (
-            "The samples"
-            if count >= self.samples.n_units or count < MOST_UNITS
-            else f"{count:,} of the samples"
-        )
+        return "The samples" if count == self.samples.n_units else f"{count:,} of the samples"
 
     def _power(self) -> str:
         if (power := self.evidence.power) is None or self.evidence.widespread:

@@ -131,6 +131,7 @@ def _report(study: Study, plan: Plan, tools: dict[str, Tool], parts: Parts) -> C
         settings=plan.units.settings(
             design=study.settings()["design"],
             n_samples=len(samples),
+            n_units=len(plan.units.size_factors),
             n_shuffles=0 if table is None else int(table["n_comparisons"].max()),
             effects=trials and trials.effects,
             **{name: smooth.settings[name] for name in ("order", "max_dispersion", "size_factors")},

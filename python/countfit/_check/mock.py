@@ -60,7 +60,8 @@ def mock_comparison(
         Names of tests, as in `differential_test` (default: all), or a function
         ``f(counts, design, size_factors)`` that returns a p-value per feature for the last column
         of ``design``. It gets DataFrames of features × samples and of samples × columns, and a
-        Series with a geometric mean of 1. A dict gives the tests labels of your own.
+        Series with a geometric mean of 1: a DataFrame like the counts, if the size factors are a
+        matrix. A dict gives the tests labels of your own.
     n_features
         How many features to draw at random: None for all, and by default 2,000, or down to 300
         where there are many samples.

@@ -91,6 +91,7 @@ def smooth_test(
             calibration,
             pvalues,
             direction=None,
+            shared_resamples=calibration.shared,
             resamples=int(found["drawn"].sum()) + calibration.n_control * calibration.shared,
             failed_fits=int(found["failed_fits"].sum()),
         ),

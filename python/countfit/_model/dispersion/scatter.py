@@ -55,7 +55,7 @@ class Scatter:
         likelihood = np.exp(np.maximum(profile - profile.max(axis=1, keepdims=True), _LEAST_LOG))
         most = len(profile) // FEATURES_PER_COEFFICIENT - 1
         degree = np.clip(most, 1 if len(profile) > 5 else 0, HIGHEST_DEGREE) if trend else 0
-        basis = _polynomials(np.log(np.asarray(counts.sum(axis=1), dtype=float)), degree)
+        basis = _polynomials(np.log(np.maximum(counts.sum(axis=1, dtype=float), 1)), degree)
         # A wide prior about the common dispersion is within reach of every feature.
         start = np.r_[GRID[profile.sum(axis=0).argmax()].clip(-6), np.zeros(degree), 1.0]
         return cls(likelihood, basis, _maximise(likelihood, basis, start)[0])
