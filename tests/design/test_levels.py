@@ -138,3 +138,14 @@ def test_the_command_never_makes_the_whole_table_dense(cells, tmp_path, monkeypa
     assert "3 of 4 levels" in done.output
     assert 0 < max(widths) <= 120
     assert (tmp_path / "out" / "level_results.tsv").exists()
+
+
+def test_a_level_that_fails_midway_stops_no_other(cells):
+    def picky(counts, design, size_factors):
+        if counts.to_numpy().var(axis=1).mean() < 20:  # the first level
+            raise cf.InputError("Too even for me.")
+        return np.full(len(counts), 0.5)
+
+    options = {"tests": picky, "n_shuffles": 2, "dispersion_models": False, "rng": 0}
+    found = cf.check(cells, "~ condition", by="kind", subject=False, **options)
+    assert list(found.table["status"]) == ["refused", "ok", "ok", "too_small"]

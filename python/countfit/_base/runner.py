@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 
 from countfit import _core
 
-from .stages import check_stop, is_staged, stage
+from .stages import check_stop, stage, thread_pool
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -23,6 +23,7 @@ T = TypeVar("T")
 PIECES_ON_EXECUTOR = 64
 # Pieces sent ahead of their results, which bounds the memory held for an executor.
 PIECES_IN_FLIGHT = 256
+# How many more calls a stage will make is not known, so each takes this share of its bar's rest.
 _SHARE = 0.3
 # More tasks than this would only wait for Python's lock.
 _MOST_AT_ONCE = 3
@@ -47,6 +48,7 @@ class Runner:
     @property
     def work(self) -> Work:
         """For a short call on this machine, with no progress bar."""
+        check_stop()
         return Work(self.threads or 0, check_stop)
 
     @contextmanager
@@ -57,7 +59,7 @@ class Runner:
             yield self
             return
         at_once = min(threads, _MOST_AT_ONCE)
-        with ThreadPoolExecutor(at_once) as pool:
+        with thread_pool(at_once) as pool:
             yield Runner(threads // at_once, pool, self.progress)
 
     def split(self, count: int, most: int | None = None, least: int = 1) -> list[np.ndarray]:
@@ -83,10 +85,7 @@ class Runner:
         `task` and its arguments must pickle. The units of all pieces add up to `total`. A task may
         report some or all of its units through `work.advance`, as calls into the core do.
         """
-        # How many more calls a stage will make is not known, so each takes a share of the rest.
-        with stage(
-            None if is_staged() else label, _SHARE * (self.progress is not False), self.progress
-        ) as own:
+        with stage(label, _SHARE * (self.progress is not False), self.progress) as own:
             length, done = own.left, 0
 
             def reach(units: int) -> None:
@@ -113,7 +112,6 @@ class Runner:
         executor = given.get_executor(pure=False) if hasattr(given, "get_executor") else given
         futures: list[Future[T]] = []
         pending: dict[Future[T], int] = {}
-
         done = 0
 
         def drain(leave: int) -> None:

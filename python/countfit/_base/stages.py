@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -27,35 +28,34 @@ class _StoppedError(Exception):
 
 @dataclass
 class Stage:
-    """A stretch of the bar."""
+    """A stretch of the bar, which one thread moves along."""
 
-    bar: tqdm | None
-    stopped: threading.Event
-    lock: threading.Lock
+    bar: tqdm | None = None
     left: int = _STEPS
+    outer: Stage | None = None
+    stopped: bool = False
+    """It ends the stages within this one too."""
 
     def part(self, share: float) -> Stage:
         """Hands over a share of what is left."""
-        with self.lock:
-            steps = int(self.left * share)
-            self.left -= steps
-        return Stage(self.bar, self.stopped, self.lock, steps)
+        steps = int(self.left * share)
+        self.left -= steps
+        return Stage(self.bar, steps, self)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.stopped or (self.outer is not None and self.outer.has_ended)
 
     def advance(self, steps: int) -> None:
-        if self.stopped.is_set():
+        if self.has_ended:
             raise _StoppedError
-        with self.lock:
-            steps = min(steps, self.left)
+        if self.bar is not None and (steps := min(steps, self.left)):
             self.left -= steps
-            if self.bar is not None and steps:
+            with self.bar.get_lock():
                 self.bar.update(steps)
 
 
 _CURRENT: ContextVar[Stage | None] = ContextVar("stage", default=None)
-
-
-def is_staged() -> bool:
-    return _CURRENT.get() is not None
 
 
 def check_stop(_: int = 0) -> None:
@@ -68,15 +68,13 @@ def check_stop(_: int = 0) -> None:
 def stage(label: str | None, share: float, shown: bool | None = False) -> Iterator[Stage]:
     """Takes a `share` of what is left of the stage that it is in, or else is a whole analysis.
 
-    That has a bar if it is `shown`, which by default it is in a terminal or a notebook.
+    That has a bar with the `label` if it is `shown`: by default, in a terminal or a notebook.
     """
     with ExitStack() as stack:
         if outer := _CURRENT.get():
             own = outer.part(share)
-            if own.bar is not None and label:
-                own.bar.set_description_str(label, refresh=False)
         else:
-            own = Stage(None, threading.Event(), threading.Lock())
+            own = Stage()
             if ("ipykernel" in sys.modules or os.isatty(2)) if shown is None else shown:
                 from tqdm import tqdm
 
@@ -85,6 +83,17 @@ def stage(label: str | None, share: float, shown: bool | None = False) -> Iterat
         stack.callback(_CURRENT.reset, _CURRENT.set(own))
         yield own
         own.advance(own.left)
+
+
+@contextmanager
+def thread_pool(size: int) -> Iterator[Executor]:
+    """Its tasks end as soon as it is left."""
+    own = Stage(outer=_CURRENT.get())
+    with ThreadPoolExecutor(size, initializer=_CURRENT.set, initargs=(own,)) as pool:
+        try:
+            yield pool
+        finally:
+            own.stopped = True
 
 
 def run_all(tasks: Sequence[tuple[float, Callable[[], object]]], *, side_by_side: bool) -> None:
@@ -105,7 +114,7 @@ def run_all(tasks: Sequence[tuple[float, Callable[[], object]]], *, side_by_side
                 pass
             except BaseException as error:
                 errors.append(error)
-                whole.stopped.set()
+                whole.stopped = True
 
         others = range(1, len(tasks) if side_by_side else 0)
         threads = [
@@ -122,7 +131,7 @@ def run_all(tasks: Sequence[tuple[float, Callable[[], object]]], *, side_by_side
                     thread.join(0.1)  # Windows interrupts no longer wait
         except BaseException as error:
             errors.append(error)
-            whole.stopped.set()
+            whole.stopped = True
         if errors:
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join(_SECONDS_TO_STOP / len(threads))
