@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from countfit._base import ids
-from countfit._design.replicates import COLUMN
+from countfit._design.replicates import COLUMN, MOST_LIBRARIES
 
 from .causes import Causes
 from .wording import counted, joined, quoted, sentences
@@ -31,6 +31,8 @@ class SampleAdvice:
     def answer(self) -> str:
         doubts = sentences(self._swaps(), self._extremes(), self._what_if(), self._repeats())
         none = "No sample stands out, repeats another or looks like another group."
+        if len(self.samples) > MOST_LIBRARIES:
+            none = "No sample stands out. So many are not searched for swaps or repeats."
         return sentences(doubts or none, self._subjects(), self._design())
 
     def steps(self) -> list[str]:

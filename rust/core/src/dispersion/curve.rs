@@ -182,9 +182,8 @@ fn fit<S: Simd, const K: usize, C: Curve<K>>(
         let total =
             |k: usize| sums[k..].iter().step_by(K * (K + 1)).flat_map(|v| v.as_slice()).sum();
         let score: [f64; K] = std::array::from_fn(total);
-        let mut information: [[f64; K]; K] = std::array::from_fn(|i| {
-            std::array::from_fn(|j| total(K * (i.max(j) + 1) + i.min(j)))
-        });
+        let mut information: [[f64; K]; K] =
+            std::array::from_fn(|i| std::array::from_fn(|j| total(K * (i.max(j) + 1) + i.min(j))));
         // Where patterns share coefficients their curvatures are far off, as the score then shows.
         if width > 1 && !table.layout.is_one_way() && sweep > 0 && reach(last) < NEAR {
             let fall = std::array::from_fn(|k| last_score[k] - score[k]);
