@@ -24,29 +24,38 @@ LEAST_DF_FOR_A_FRACTION = 2
 LEADING_COLUMNS = ["status", "mean", "dispersion", "statistic", "pvalue", "pvalue_raw", "qvalue"]
 
 
+def evidence_of(
+    study: Study, tested: np.ndarray, scores: Scores, calibration: Calibration
+) -> TableEvidence:
+    """What the features at the positions `tested` say together."""
+    correlation = None if calibration.control is None else Correlation.of(study, tested)
+    return TableEvidence.of(scores, calibration, correlation)
+
+
 def conclude(
     study: Study,
     features: pd.DataFrame,
     scores: Scores,
     calibration: Calibration,
     pvalues: np.ndarray | None = None,
+    evidence: TableEvidence | None = None,
     **details: Any,
 ) -> dict[str, Any]:
     """The fields of a `TableTest` but `test` and `settings`.
 
     `features` is `study.feature_frame()` with the test's columns added, and `scores` are those of
-    its rows with status ``ok``. `pvalues` are theirs, if they are finer than the calibrated scores.
+    its rows with status ``ok``. `pvalues` are theirs, if they are finer than the calibrated scores,
+    and `evidence` is given if it is known.
     """
     tested = np.flatnonzero(features["status"] == "ok")
-    correlation = None if calibration.control is None else Correlation.of(study, tested)
-    evidence = TableEvidence.of(scores, calibration, correlation)
+    evidence = evidence or evidence_of(study, tested, scores, calibration)
     pvalues = calibration(scores) if pvalues is None else pvalues
     qvalues, fraction = _fraction(study, pvalues, calibration, evidence)
     final = np.full((2, len(features)), np.nan)
     final[:, tested] = pvalues, qvalues
     features = features.assign(pvalue=final[0], qvalue=final[1])
     columns = LEADING_COLUMNS + [name for name in features if name not in LEADING_COLUMNS]
-    if correlation is not None:
+    if calibration.control is not None and Correlation.of(study, tested) is not None:
         details["variance_inflation"] = evidence.fisher.inflation.factor
     if evidence.signed:
         details["direction"] = evidence.direction

@@ -14,6 +14,8 @@ from countfit._base.result import Result, Views, format_pvalue
 POORLY_FIT_Q = 0.1
 # A table is said to miss below this p-value.
 TABLE_LEVEL = 0.01
+# A feature misses beyond doubt below this q-value, and misfit is widespread from this share up.
+CERTAIN_Q, WIDESPREAD = 0.01, 0.02
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

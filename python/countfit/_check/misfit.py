@@ -118,7 +118,7 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
     if math.isnan(before.fraction_misfit):
         return math.nan, math.nan
     test = Smooth(before.settings["order"], before.settings["max_dispersion"] or math.inf)
-    _, scores, calibration, _ = resampled(test, changed.select(chosen), rough=True)
+    _, scores, calibration, *_ = resampled(test, changed.select(chosen), rough=True)
 
     def fraction(pvalues: pd.Series) -> float:
         return float(np.clip(1 - (pvalues.dropna() >= CUTOFF).mean() / (1 - CUTOFF), 0, 1))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.stages import run_all, stage
-from countfit._calibration.table_test import TableTest
+from countfit._calibration.table_test import WIDESPREAD, TableTest
 from countfit._design.design import build_design
 from countfit._design.study import Study
 from countfit._design.subsets import affordable, cost_of_a_fit, residual_df
@@ -28,7 +28,6 @@ from .plan import Plan
 from .power import estimate_power
 from .samples import examine_samples
 from .trials import Trials
-from .verdict import MISFIT_FRACTION
 
 # Eight dispersion models are refitted to every resample, at a cost for each feature of its samples
 # and so many more. That sets the features, and if they are cheap they get more resamples.
@@ -115,7 +114,7 @@ def _fit(study: Study, fitted: Study, plan: Plan, max_dispersion: float | None) 
 def _fractions_with(study: Study, causes: Causes, smooth: TableTest) -> tuple[float, float]:
     if causes.columns.empty or not (formula := causes.columns["design"].iloc[0]):
         return np.nan, np.nan
-    if not smooth.fraction_misfit >= MISFIT_FRACTION:
+    if not smooth.fraction_misfit >= WIDESPREAD:
         return np.nan, np.nan
     wider = study.replace(design=build_design(formula, study.table.metadata))
     return misfit.fractions_under(study, wider, smooth)

@@ -9,16 +9,12 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.result import p_equals
-from countfit._calibration.table_test import TableTest
+from countfit._calibration.table_test import CERTAIN_Q, TABLE_LEVEL, WIDESPREAD, TableTest
 from countfit._fit_tests.zeros import ZeroInflationTest
 
 from .findings import Verdict
 from .trials import BAR, EXCESS, Share, Trial
 
-# Misfit: the table's test at this level, unless under this share of features fit poorly ...
-MISFIT_LEVEL, MISFIT_FRACTION = 0.01, 0.02
-# ... or a few features that miss beyond doubt.
-MISFIT_Q = 0.01
 # Three against three.
 LEAST_DF = 4
 # Outliers are what misleads NB tests, so a clean bill needs power against them.
@@ -37,14 +33,14 @@ class Evidence:
 
     @cached_property
     def n_certain(self) -> int:
-        return int(np.sum(self.smooth.features["qvalue"] < MISFIT_Q))
+        return int(np.sum(self.smooth.features["qvalue"] < CERTAIN_Q))
 
     @property
     def widespread(self) -> bool:
         smooth = self.smooth
         # A fraction that cannot be estimated is NaN, and no reason to doubt the table's test.
-        rejected = smooth.pvalue < MISFIT_LEVEL and not smooth.fraction_misfit < MISFIT_FRACTION
-        return bool(rejected or self.n_certain >= max(MISFIT_FRACTION * smooth.n_tested, 1))
+        rejected = smooth.pvalue < TABLE_LEVEL and not smooth.fraction_misfit < WIDESPREAD
+        return bool(rejected or self.n_certain >= max(WIDESPREAD * smooth.n_tested, 1))
 
     @property
     def misfit(self) -> bool:
@@ -81,12 +77,12 @@ class Evidence:
         """The simplest that is not rejected. Zero inflation must be most of what the NB misses."""
         if poisson is None:
             return None
-        inflated = zeros.pvalue < MISFIT_LEVEL and not zeros.fraction_of_testable < MISFIT_FRACTION
+        inflated = zeros.pvalue < TABLE_LEVEL and not zeros.fraction_of_testable < WIDESPREAD
         if inflated and (zeros.share_explained is None or zeros.share_explained >= 0.5):
             return "zero-inflated"
         if self.widespread:
             return "none of these"
-        return "NB" if poisson.pvalue < MISFIT_LEVEL else "Poisson"
+        return "NB" if poisson.pvalue < TABLE_LEVEL else "Poisson"
 
     def rule(self) -> pd.DataFrame:
         """Every condition of the rule, with the figure that it was applied to."""
@@ -96,12 +92,12 @@ class Evidence:
             (
                 "Do many features fit poorly?",
                 found if smooth.n_tested else "no feature tested",
-                f"p < {MISFIT_LEVEL} and not under {MISFIT_FRACTION:.0%}, or as many beyond doubt",
+                f"p < {TABLE_LEVEL} and not under {WIDESPREAD:.0%}, or as many beyond doubt",
                 self.widespread,
             ),
             (
                 "Does any feature miss beyond doubt?",
-                f"{self.n_certain:,} at q < {MISFIT_Q}",
+                f"{self.n_certain:,} at q < {CERTAIN_Q}",
                 "at least 1",
                 self.n_certain > 0,
             ),

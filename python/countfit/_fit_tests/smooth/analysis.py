@@ -79,7 +79,9 @@ def smooth_test(
         max_dispersion = default_max_dispersion(study)
     if not (isinstance(max_dispersion, numbers.Real) and max_dispersion > 0):
         raise InputError(f"max_dispersion must be positive or None, not {max_dispersion!r}")
-    found, scores, calibration, pvalues = resampled(Smooth(order, float(max_dispersion)), study)
+    found, scores, calibration, pvalues, evidence = resampled(
+        Smooth(order, float(max_dispersion)), study
+    )
     limit = None if math.isinf(max_dispersion) else max_dispersion
     return TableTest(
         test="smooth",
@@ -90,6 +92,7 @@ def smooth_test(
             scores,
             calibration,
             pvalues,
+            evidence,
             direction=None,
             shared_resamples=calibration.shared,
             resamples=int(found["drawn"].sum()) + calibration.n_control * calibration.shared,

@@ -9,8 +9,12 @@ import numpy as np
 
 from countfit._calibration.aggregate import benjamini_hochberg, null_fraction
 from countfit._calibration.calibration import Calibration, Scores, calibrate, join
+from countfit._calibration.conclusion import evidence_of
 from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_tables, copies_needed
+from countfit._calibration.evidence import TableEvidence
+from countfit._calibration.fraction import CUTOFF
 from countfit._calibration.sharing import Places, place
+from countfit._calibration.table_test import CERTAIN_Q, TABLE_LEVEL, WIDESPREAD
 from countfit._design.study import Study
 from countfit._design.subsets import affordable
 
@@ -42,23 +46,30 @@ class Resampled(NamedTuple):
     scores: Scores
     calibration: Calibration
     pvalues: np.ndarray | None = None
-    """As in `conclude`."""
+    evidence: TableEvidence | None = None
+    """Both as in `conclude`."""
 
 
 def resampled(test: Smooth, study: Study, *, rough: bool = False) -> Resampled:
     """`rough` p-values will do where only the large ones count."""
-    if shares_resamples(study, len(study.testable)):
-        (found,) = test.run([study], None, "smooth test")
-        if shares_resamples(study, n_tested := len(tested_rows(found))):
-            controls = control_tables(
-                study, (copies_needed if rough else control_copies)(study, n_tested)
-            )
-            theirs = test.run(controls, None, "smooth test of the control")
-            scores, calibration, places = shared([found], theirs, study.seed_for("places"))
-            if calibration.n_control >= FEWEST_TO_SHARE:
-                pvalues = None if rough else _sharpened(test, study, found, places)
-                return Resampled(found, scores, calibration, pvalues)
-    return _one_by_one(test, study)
+    if not shares_resamples(study, len(study.testable)):
+        return _one_by_one(test, study)
+    (found,) = test.run([study], None, "smooth test")
+    if not shares_resamples(study, len(rows := tested_rows(found))):
+        return _one_by_one(test, study)
+    controls = control_tables(study, (copies_needed if rough else control_copies)(study, len(rows)))
+    theirs = test.run(controls, None, "smooth test of the control")
+    if sum(len(tested_rows(each)) for each in theirs) < FEWEST_TO_SHARE:
+        return _one_by_one(test, study)
+    scores, calibration, places = shared([found], theirs, study.seed_for("places"))
+    if rough:
+        return Resampled(found, scores, calibration)
+    evidence = evidence_of(study, found["feature"][rows], scores, calibration)
+    # Unless the table shows widespread misfit, single features must show theirs beyond doubt.
+    fraction = 1 - np.mean(places.continuous >= CUTOFF) / (1 - CUTOFF)
+    small_q = SMALL_Q if evidence.pvalue < TABLE_LEVEL and fraction >= WIDESPREAD else CERTAIN_Q
+    pvalues = _sharpened(test, study, found, places, small_q)
+    return Resampled(found, scores, calibration, pvalues, evidence)
 
 
 def shares_resamples(study: Study, n_tested: int) -> bool:
@@ -87,7 +98,9 @@ def shared(
     return own, Calibration(control, shared=True), places
 
 
-def _sharpened(test: Smooth, study: Study, found: Found, places: Places) -> np.ndarray:
+def _sharpened(
+    test: Smooth, study: Study, found: Found, places: Places, small_q: float
+) -> np.ndarray:
     """The p-values, after resamples of their own for the few features that need finer ones.
 
     The choice never looks at the random place of a p-value within its range. `found` is updated.
@@ -98,11 +111,11 @@ def _sharpened(test: Smooth, study: Study, found: Found, places: Places) -> np.n
     found["pvalue_raw"][rows], found["n_resamples"][rows] = ceiling, done
     for bar in chain([HOPEFUL_Q], repeat(LIKELY_Q)):
         hopeful = benjamini_hochberg(guess) < bar
-        stuck = np.flatnonzero(unresolved & hopeful & (benjamini_hochberg(ceiling) > SMALL_Q))
+        stuck = np.flatnonzero(unresolved & hopeful & (benjamini_hochberg(ceiling) > small_q))
         if not len(stuck):
             break
         # Enough for a small q-value if all of them hold out.
-        needed = m / (0.8 * SMALL_Q * np.sum(unresolved & hopeful))
+        needed = m / (0.8 * small_q * np.sum(unresolved & hopeful))
         affordable = _MOST_DRAWN / len(stuck) / len(study.size_factors)
         count = int(min(max(needed, 3 * done[stuck].min()), LATER_ROUNDS[-1].resamples, affordable))
         if not len(stuck := stuck[done[stuck] < count]):
