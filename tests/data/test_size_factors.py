@@ -169,3 +169,13 @@ def test_the_command_line_refuses_norm_factors_and_takes_one(tmp_path):
     )
     assert (refused.exit_code, taken.exit_code) == (2, 0)
     assert "ignore sequencing depth" in refused.output
+
+
+def test_true_depths_are_taken_for_features_that_share_a_far_larger_factor():
+    rng = np.random.default_rng(0)
+    depths = rng.lognormal(0, 0.4, 300)
+    counts = rng.poisson(50 * depths * rng.lognormal(0, 1.2, 300), (60, 300))
+    assert (
+        cf.fit(counts, size_factors=depths, samples_in="columns").settings["size_factors"]
+        == "given"
+    )

@@ -133,8 +133,11 @@ def _refuse_if_blind_to_depth(table: CountTable, factors: np.ndarray) -> None:
         return
     slope = covariance[2, :2].mean() / variance
     error = np.std(given - slope * (odd + even) / 2) / np.sqrt(variance * (used.sum() - 2))
-    # It is 1 for factors that follow depth, and 0 for those that ignore it.
-    if slope < 0.25 and slope + 2 * error < 0.6:
+    # The reads of a few features can vary far more than depth does, and yet rise with it.
+    reverse = covariance[2, :2].mean() / max(covariance[2, 2], 1e-300)
+    in_step = slope > 2 * error and reverse < 2
+    # The slope is 1 for factors that follow depth, and 0 for those that ignore it.
+    if slope < 0.25 and slope + 2 * error < 0.6 and not in_step:
         raise InputError(
             f"These size factors ignore sequencing depth, which varies "
             f"{np.exp(np.ptp(odd + even) / 2):.1f}-fold between the samples. If they are edgeR's "
