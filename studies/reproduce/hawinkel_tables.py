@@ -202,7 +202,7 @@ def _fractions(run: Run, study: str, tests: dict[str, dict[str, Any]], more: Any
 
 def _cells(found: pd.DataFrame, label: str) -> pd.DataFrame:
     shares = [
-        f"{percent(row.fraction)} ({100 * row.low:.0f}–{100 * row.high:.0f})"
+        percent(row.fraction) + f" ({100 * row.low:.0f}–{100 * row.high:.0f})" * (row.low >= 0)
         for row in found.itertuples()
     ]
     return pd.DataFrame({"tested": found["tested"].map("{:,}".format), label: shares})
