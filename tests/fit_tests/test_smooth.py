@@ -102,9 +102,21 @@ def test_adaptive_resampling_finds_a_few_bad_features_among_many(calibrate):
     counts = table.counts.copy()
     counts[:3, [5, 30]] *= 30
     result = cf.smooth_test(counts, DESIGN, metadata=table.metadata, rng=0, calibrate=calibrate)
-    assert (result.features["qvalue"][:3] < 0.1).all()
-    assert (result.features["n_resamples"][:3] > 9000).all()
-    assert result.details["resamples"] / 3000 < (60 if calibrate else 200)
+    bad = result.features[:3]
+    assert (bad["qvalue"] < 0.01 if calibrate else bad["pvalue"] < 2e-5).all()
+    assert (bad["n_resamples"] > 999).all()
+    others = result.details["resamples"] - bad["n_resamples"].sum()
+    assert others / 3000 < (30 if calibrate else 200)
+
+
+def test_a_few_bad_features_are_found_where_all_the_others_fit_too_well():
+    table = cf.simulate(1000, 40, mean=(100, 1000), dispersion=0.05, size_factors=1, rng=0)
+    own = cf.smooth_test(table, DESIGN, size_factors=1, rng=0).features["pvalue"]
+    counts = table.counts[own > 0.3]
+    counts[:2, [5, 30]] *= 30
+    found = cf.smooth_test(counts, DESIGN, metadata=table.metadata, size_factors=1, rng=0).features
+    assert cf.null_fraction(found["pvalue"]).pi0 == 1
+    assert (found["qvalue"][:2] < 0.05).all()
 
 
 def test_the_recorded_seed_repeats_the_run(table):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,9 @@ def _fraction(
     if residual_df(study) < LEAST_DF_FOR_A_FRACTION:
         return benjamini_hochberg(pvalues), Fraction()
     null = null_fraction(pvalues)
+    if calibration.control is not None:
+        # Where π₀ comes out as 1, fdrtool's q-values are all 1, however small a few p-values are.
+        null = replace(null, qvalues=np.minimum(null.qvalues, benjamini_hochberg(pvalues)))
     inflation = evidence.fisher.inflation.factor
     n_control = calibration.n_control / calibration.shared_noise.factor
     fraction = misfit_fraction(pvalues, null.qvalues, n_control, inflation)
