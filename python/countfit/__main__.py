@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from countfit._base import stopping
+from countfit._base import forking, stopping
 
 
 def main() -> None:
@@ -16,6 +16,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports leave little garbage, and looking for it would take a tenth of a short command.
     gc.set_threshold(200_000)
+    forking.allowed = True
     from countfit import cli
 
     try:

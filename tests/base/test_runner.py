@@ -152,3 +152,17 @@ def test_a_lane_that_fails_stops_the_others(failing):
     for _ in range(100):
         time.sleep(0.1 * (threading.active_count() > threads))
     assert threading.active_count() <= threads
+
+
+@pytest.mark.posix
+def test_a_call_in_a_child_returns_its_value_or_meets_its_error_here():
+    program = """if True:
+        import os, sys
+        from countfit._base import forking
+        forking.allowed = True
+        here, there = forking.both(os.getpid, os.getpid)
+        assert (here != there) == (sys.platform == "linux")
+        forking.both(int, lambda: 1 / 0)
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr.endswith("ZeroDivisionError: division by zero\n")

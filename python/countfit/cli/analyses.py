@@ -11,7 +11,7 @@ import click
 from click import option
 
 import countfit as cf
-from countfit._base import ids
+from countfit._base import forking, ids
 from countfit._base.result import MULTIQC, REPORT, SAMPLES, Result
 from countfit._check.findings import MOCK_RESULTS, TOOL_RESULTS
 from countfit._design.levels import LEVEL_RESULTS
@@ -67,6 +67,7 @@ def table_command(
             scheduler: str | None,
             **given: Any,
         ) -> None:
+            forking.allowed &= given["threads"] != 1
             if given.pop("no_subject"):
                 if given["subject"] is not None:
                     raise click.UsageError("Give --subject or --no-subject, not both.")

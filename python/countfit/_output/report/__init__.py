@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from countfit import plot
+from countfit._base import forking
 from countfit._base.errors import InputError
 from countfit._base.result import Result, format_pvalue
 from countfit._check.wording import percent
@@ -43,15 +44,20 @@ def _plots(result: Result) -> list[str]:
     return images
 
 
+def _check(report: Any) -> dict[str, object]:
+    own, others = forking.both(
+        lambda: (evidence.sections(report, "tools", "hits", "samples"), worst.table(report)),
+        lambda: evidence.sections(report, "fit"),
+    )
+    found = report.hits and hits.table(report.hits)
+    return {"parts": own[0] | others, "worst": own[1], "hits": found}
+
+
 # What each template shows beyond the result itself.
 _CONTENT: dict[str, Callable[[Any], dict[str, object]]] = {
     "result": lambda result: {"plots": _plots(result)},
     "differential": lambda test: {"plots": _plots(test), "hits": hits.table(test)},
-    "check": lambda report: {
-        "parts": evidence.sections(report),
-        "worst": worst.table(report),
-        "hits": report.hits and hits.table(report.hits),
-    },
+    "check": _check,
     "levels": lambda found: {
         "pages": {
             level: _page(own) if isinstance(own, Result) and place < _MOST_PAGES else None

@@ -24,15 +24,15 @@ class Part(NamedTuple):
     reading: str
 
 
-def sections(report: CheckReport) -> dict[str, list[Part]]:
-    """Under each heading, those parts for which the check has evidence."""
+def sections(report: CheckReport, *headings: str) -> dict[str, list[Part]]:
+    """Under each of the `headings`, those parts for which the check has evidence."""
     makers = {
         "tools": (_tools,),
         "hits": (_hits,),
         "samples": (_components, _depth, _samples),
         "fit": (_fit, _power, _profiles, _directions, _zeros, _dispersion),
     }
-    return {name: [part for make in own for part in make(report)] for name, own in makers.items()}
+    return {name: [part for make in makers[name] for part in make(report)] for name in headings}
 
 
 def _tools(report: CheckReport) -> Iterator[Part]:
