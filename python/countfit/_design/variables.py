@@ -63,9 +63,11 @@ def variable(metadata: pd.DataFrame, name: str) -> pd.Series:
     if column.dtype.kind in "iuf":
         return column.astype(np.int64 if column.dtype.kind in "iu" else float)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = column.cat.remove_unused_categories().cat.categories.astype(object)
-        return column.astype(object).astype(pd.CategoricalDtype(levels))
-    return column.astype(str).astype(object).astype("category")
+        levels = column.cat.remove_unused_categories().cat.categories
+    else:
+        column = column.astype(str)
+        levels = column.astype("category").cat.categories
+    return column.astype(object).astype(pd.CategoricalDtype(levels.astype(object)))
 
 
 def misspelled(levels: pd.Index, *, fold_case: bool = True) -> pd.Series:
