@@ -1,5 +1,6 @@
 """The process behind ``countfit`` and ``python -m countfit``."""
 
+import atexit
 import gc
 import os
 import signal
@@ -17,12 +18,23 @@ def main() -> None:
     # Imports leave little garbage, and looking for it would take a tenth of a short command.
     gc.set_threshold(200_000)
     forking.allowed = True
+    succeeded: list[bool] = []
+    atexit.register(_skip_teardown, succeeded)  # before any library's, and so run after them
     from countfit import cli
 
     try:
         cli.main(prog_name="countfit")
-    finally:
-        gc.freeze()
+    except SystemExit as end:
+        succeeded.append(not end.code)
+        raise
+
+
+def _skip_teardown(succeeded: list[bool]) -> None:
+    """Taking pandas and SciPy apart again would be a twentieth of a short command."""
+    if any(succeeded):
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(0)
 
 
 def _leave(number: int, _: object = None) -> None:

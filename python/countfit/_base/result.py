@@ -12,9 +12,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
-SUMMARY, ARCHIVE, REPORT, MULTIQC = "summary.json", "result.zip", "report.html", "countfit_mqc.json"
-FEATURES, SAMPLES = "feature_results.tsv", "sample_results.tsv"
-
 
 @dataclass(frozen=True)
 class Views:

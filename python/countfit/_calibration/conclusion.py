@@ -56,7 +56,7 @@ def conclude(
     final[:, tested] = pvalues, qvalues
     features = features.assign(pvalue=final[0], qvalue=final[1])
     columns = LEADING_COLUMNS + [name for name in features if name not in LEADING_COLUMNS]
-    if calibration.control is not None and Correlation.of(study, tested) is not None:
+    if evidence.correlated:
         details["variance_inflation"] = evidence.fisher.inflation.factor
     if evidence.signed:
         details["direction"] = evidence.direction

@@ -32,6 +32,7 @@ _SWAYED = ("total", "capped", "poscounts", "tmm")
 # Those very size factors hide most of the correlation. `studies/table_pvalue.py --parts spread`
 # finds what makes up for that.
 SPREAD = 4.5
+_SHARED = "control"
 
 
 def copies_needed(study: Study, n_tested: int, features: int = FEWEST_CONTROL_FEATURES) -> int:
@@ -40,7 +41,7 @@ def copies_needed(study: Study, n_tested: int, features: int = FEWEST_CONTROL_FE
     return max(1, min(wanted, MOST_COPIES, MOST_SIMULATED_FEATURES // study.table.shape[0]))
 
 
-def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -> list[Study]:
+def control_tables(study: Study, copies: int = 1, *, purpose: str = _SHARED) -> list[Study]:
     """Studies of exactly-NB tables, with means and dispersions like those behind the data.
 
     Features below `min_total` are simulated too, so that the filter acts on a control as it did
@@ -63,6 +64,11 @@ def control_tables(study: Study, copies: int = 1, *, purpose: str = "control") -
             for copy, own in enumerate(seeds)
         ]
     return known[:copies]
+
+
+def forget_controls(study: Study) -> None:
+    """Frees the memory of the tables that its analyses share."""
+    study.memo.pop(_SHARED, None)
 
 
 def _weights(study: Study) -> Weights:

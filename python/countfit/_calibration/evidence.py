@@ -32,6 +32,8 @@ class TableEvidence:
     fisher: Pooled
     """The sum of −log p."""
     signed: tuple[Pooled, ...] = ()
+    correlated: bool = False
+    """Whether the sums allow for correlation among the features."""
 
     @classmethod
     def of(
@@ -47,8 +49,8 @@ class TableEvidence:
         fisher = fisher.with_noise(calibration.shared_noise)
         # A component has the variance 1 but very long tails: this keeps a wild one from deciding.
         components = () if both.signed is None or m < FEWEST_TO_POOL else np.arcsinh(both.signed.T)
-        signed = (matching.pool(values, both.weights) for values in components)
-        return cls(m, matching.size, fisher, tuple(signed))
+        signed = (matching.pool(values, both.weights, signed=True) for values in components)
+        return cls(m, matching.size, fisher, tuple(signed), correlation is not None)
 
     @property
     def fisher_pvalue(self) -> float:

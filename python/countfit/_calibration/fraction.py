@@ -28,6 +28,11 @@ class Fraction(NamedTuple):
         return Fraction(estimate, min(self.low, estimate), max(self.high, estimate))
 
 
+def storey_fraction(pvalues: np.ndarray) -> float:
+    """1 − π₀ from the share of the p-values above the cut-off, not yet held to 0 and 1."""
+    return 1 - float(np.mean(pvalues >= CUTOFF)) / (1 - CUTOFF)
+
+
 def misfit_fraction(
     pvalues: np.ndarray, qvalues: np.ndarray, n_control: float, inflation: float = 1
 ) -> Fraction:
@@ -39,7 +44,7 @@ def misfit_fraction(
     if not len(pvalues):
         return Fraction()
     m, width = len(pvalues) / inflation, 1 - CUTOFF
-    share, z2 = min(float(np.mean(pvalues >= CUTOFF)), width), _Z_95**2
+    share, z2 = width * (1 - max(storey_fraction(pvalues), 0)), _Z_95**2
     # Wilson's interval for the share above the cut-off, which the control knows only so well.
     middle = (share + z2 / (2 * m)) / (1 + z2 / m)
     reach = _Z_95 * math.sqrt((share * (1 - share) + z2 / (4 * m)) / m) / (1 + z2 / m)

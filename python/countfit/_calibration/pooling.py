@@ -101,7 +101,12 @@ class Matching:
         return float(self.contrast[self.own].sum())
 
     def pool(
-        self, terms: np.ndarray, weights: np.ndarray | None = None, variance: float | None = None
+        self,
+        terms: np.ndarray,
+        weights: np.ndarray | None = None,
+        variance: float | None = None,
+        *,
+        signed: bool = False,
     ) -> Pooled:
         """Sums `terms`. Unless their `variance` is known, each group's own is taken."""
         groups, own = self.groups, self.own
@@ -113,7 +118,7 @@ class Matching:
         if self.correlation is not None:
             chosen = self.correlation.chosen
             inflation = self.correlation.inflation(
-                terms[chosen], contrast[chosen], own.sum(), signed=variance is None
+                terms[chosen], contrast[chosen], own.sum(), signed=signed
             )
         excess = float(np.sum(contrast * terms))
         return Pooled(excess, float(parts[own].sum()), float(parts[~own].sum()), inflation)

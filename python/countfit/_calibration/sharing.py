@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .pooling import normal_scores
-from .strata import stratify
+from .strata import members, stratify
 
 # The least size of a stratum of control features.
 STRATUM = 500
@@ -47,8 +47,7 @@ def place(statistics: np.ndarray, traits: np.ndarray, n_own: int, seed: int) -> 
     tamed = np.column_stack([np.ones(len(own)), *map(normal_scores, traits.T)])
     chance, halves = rng.random(len(own)), rng.random(len(own)) < 0.5
     beaten, compared, continuous, extended = np.empty((4, len(own)))
-    order = np.argsort(strata, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+    for rows in members(strata):
         ours = own[rows]
         values = _adjusted(statistics[rows], tamed[rows], ours, halves[rows])
         control = np.sort(values[~ours])

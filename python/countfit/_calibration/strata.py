@@ -45,3 +45,9 @@ def neighbourhoods(traits: np.ndarray, size: int) -> np.ndarray:
     groups = np.empty(count, dtype=np.intp)
     groups[order] = (places << levels) // count
     return groups
+
+
+def members(codes: np.ndarray) -> list[np.ndarray]:
+    """The positions that have each distinct code."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(codes) else []

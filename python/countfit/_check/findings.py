@@ -11,14 +11,13 @@ import pandas as pd
 
 from countfit._base import ids
 from countfit._base.result import Result, Views
+from countfit._base.saved import MOCK_RESULTS, TOOL_RESULTS
 from countfit._calibration.table_test import TableTest
 from countfit._differential.result import DifferentialTest
 from countfit._fit_tests.dispersion.results import DispersionComparison
 from countfit._fit_tests.zeros import ZeroInflationTest
 
 Verdict = Literal["no_misfit_found", "misfit_harmless", "misfit_harmful", "inconclusive"]
-
-MOCK_RESULTS, TOOL_RESULTS = "mock_results.tsv", "tool_results.tsv"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from countfit._calibration.fraction import CUTOFF
+from countfit._calibration.fraction import storey_fraction
 from countfit._calibration.table_test import TableTest
 from countfit._data.values import dense
 from countfit._design.study import Study
@@ -121,7 +121,7 @@ def fractions_under(study: Study, changed: Study, smooth: TableTest | None) -> t
     _, scores, calibration, *_ = resampled(test, changed.select(chosen), rough=True)
 
     def fraction(pvalues: pd.Series) -> float:
-        return float(np.clip(1 - (pvalues.dropna() >= CUTOFF).mean() / (1 - CUTOFF), 0, 1))
+        return max(storey_fraction(pvalues.dropna().to_numpy()), 0)
 
     known = before.features["pvalue"][study.table.feature_ids[chosen]]
     change = fraction(pd.Series(calibration(scores))) - fraction(known)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.stages import run_all, stage
+from countfit._calibration.control import forget_controls
 from countfit._calibration.table_test import WIDESPREAD, TableTest
 from countfit._design.design import build_design
 from countfit._design.study import Study
@@ -94,7 +95,7 @@ def _fit(study: Study, fitted: Study, plan: Plan, max_dispersion: float | None) 
     with stage(None, 0.3):
         zeros = zero_inflation_test(fitted, smooth=smooth)
     tested, power = np.flatnonzero(smooth.features["status"] == "ok"), None
-    fitted.memo.pop("control", None)
+    forget_controls(fitted)
     with stage(None, 0.4):
         if len(tested):
             limit = smooth.settings["max_dispersion"] or np.inf

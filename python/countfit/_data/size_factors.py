@@ -1,5 +1,6 @@
 """Size factors: each sample's sequencing depth, up to a common constant."""
 
+from functools import lru_cache
 import logging
 import numbers
 from collections.abc import Mapping
@@ -29,6 +30,8 @@ _LARGEST_SHARE = 0.05
 _FEWEST_FOR_DEPTH = 10
 # Depths whose logarithms have a smaller standard deviation hardly need a size factor.
 _EVEN_DEPTHS = 0.15
+# The medians of "poscounts" need about 40 bytes for each count above zero.
+_POSITIVE_AT_ONCE = 2**21
 
 
 SizeFactors: TypeAlias = "str | ArrayLike | Mapping[str, float] | pd.Series | pd.DataFrame"
@@ -269,8 +272,21 @@ def _ratio(complete: Counts, used: np.ndarray) -> np.ndarray:
 
 def _poscounts(counts: Counts, used: np.ndarray) -> np.ndarray:
     """Log median of ratios over positive counts; a zero counts as 1 in the geometric mean."""
-    rows, columns = counts.nonzero() if is_sparse(counts) else np.nonzero(counts > 0)
-    logs = np.log(counts[rows, columns] if isinstance(counts, np.ndarray) else counts.data)
-    logs -= (np.bincount(rows, logs) / np.count_nonzero(used))[rows]
-    samples = pd.Categorical.from_codes(columns, pd.RangeIndex(len(used)), validate=False)
-    return pd.Series(logs).groupby(samples, observed=False).median().to_numpy()[used]
+    m, n = counts.shape
+    starts = range(0, n, -(-n * _POSITIVE_AT_ONCE // int(detected(counts).sum())))
+
+    @lru_cache(1)
+    def positive(start: int) -> tuple[np.ndarray, np.ndarray, pd.Categorical]:
+        """The rows, logarithms and samples of the counts above zero in a block of samples."""
+        part = counts[:, start : start + starts.step] if len(starts) > 1 else counts
+        rows, columns = part.nonzero() if is_sparse(part) else np.nonzero(part > 0)
+        samples = pd.Categorical.from_codes(columns, pd.RangeIndex(part.shape[1]), validate=False)
+        return rows, np.log(part.data if is_sparse(part) else part[rows, columns]), samples
+
+    log_sums = (np.bincount(rows, logs, m) for rows, logs, _ in map(positive, starts))
+    centres = np.add.reduce([*log_sums]) / np.count_nonzero(used)
+    medians = [
+        pd.Series(logs - centres[rows]).groupby(samples, observed=False).median()
+        for rows, logs, samples in map(positive, starts)
+    ]
+    return np.concatenate(medians)[used]

@@ -16,7 +16,8 @@ import pandas as pd
 from countfit import limits
 from countfit._base import ids
 from countfit._base.errors import InputError, TooSmallError
-from countfit._base.result import SAMPLES, Result, Views, format_pvalue
+from countfit._base.result import Result, Views, format_pvalue
+from countfit._base.saved import LEVEL_RESULTS, SAMPLES
 from countfit._base.stages import stage
 from countfit._base.types import DesignLike
 from countfit._data.size_factors import size_factors
@@ -39,7 +40,6 @@ Analysis = TypeVar("Analysis", bound=Callable[..., Any])
 Row = Callable[[Any], dict[str, object]]
 """What the overview says of one level's result."""
 
-LEVEL_RESULTS = "level_results.tsv"
 _READING = ("metadata", "layer", "samples_in", "round_counts")
 
 

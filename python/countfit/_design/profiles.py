@@ -10,19 +10,21 @@ from .columns import independent
 from .study import Study
 
 
-def commonest(study: Study, samples: np.ndarray, most: int) -> np.ndarray:
-    """The counts of `samples` (rows) in the `most` features with the most reads (columns)."""
-    return dense(study.table.counts[_commonest(study, most)][:, samples]).T
-
-
-def _commonest(study: Study, most: int) -> np.ndarray:
+def commonest(study: Study, most: int) -> np.ndarray:
+    """The positions of the `most` features with the most reads."""
     return np.argsort(-study.totals, kind="stable")[: min(most, np.count_nonzero(study.totals))]
 
 
+def counts_of(study: Study, samples: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Samples × features."""
+    return dense(study.table.counts[features][:, samples]).T
+
+
 def log_profiles(study: Study, samples: np.ndarray, most: int) -> np.ndarray:
-    """The same as centred logarithms, at a common depth."""
-    sizes = np.atleast_2d(study.layout.take(_commonest(study, most)).count_sizes)
-    rates = commonest(study, samples, most) / sizes[:, samples].T
+    """Those of the `most` commonest features as centred logarithms, at a common depth."""
+    features = commonest(study, most)
+    sizes = np.atleast_2d(study.layout.take(features).count_sizes)
+    rates = counts_of(study, samples, features) / sizes[:, samples].T
     # Half the feature's mean keeps zeros finite, and wild counts from deciding.
     logs = np.log(rates + rates.mean(axis=0) / 2 + 1e-300)
     return logs - logs.mean(axis=0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .profiles import commonest
+from .profiles import commonest, counts_of
 from .study import Study
 
 COLUMN = "replicate set"
@@ -59,7 +59,7 @@ def find_replicates(study: Study) -> Replicates:
     sets = np.arange(len(study.size_factors))
     if len(samples) > MOST_LIBRARIES or np.count_nonzero(study.totals) < _FEWEST_FEATURES:
         return Replicates(sets, False)
-    counts = commonest(study, samples, _MOST_FEATURES).astype(float)
+    counts = counts_of(study, samples, commonest(study, _MOST_FEATURES)).astype(float)
     usual = [_compare(*counts[pair]) for pair in _usual_pairs(study.design.patterns[samples])]
     if not (usual := [pair for pair in usual if pair.reads]):
         return Replicates(sets, False)

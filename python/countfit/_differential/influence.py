@@ -14,7 +14,8 @@ from .geometry import Tested
 
 # Any dispersion would do: it only weighs deep samples against shallow ones.
 _WORKING_PHI = 1.0
-_COUNTS_AT_ONCE = 2**16
+# Counts that stay in the cache, but features enough to fill the core's lanes on two threads.
+_COUNTS_AT_ONCE, _FEWEST_AT_ONCE = 2**16, 16
 
 
 def decisive_samples(
@@ -38,7 +39,7 @@ def decisive_samples(
     critical = n_tested * fdtri(n_tested, tested.df - 1, 0.95) / (tested.df - 1)
     phi = np.full(len(features), _WORKING_PHI)
     rates = fit_features(counts, null, work, phi=phi).rates
-    step = max(_COUNTS_AT_ONCE // len(own), 1)
+    step = max(_COUNTS_AT_ONCE // len(own), _FEWEST_AT_ONCE)
     for start in range(0, len(features), step):
         rows = slice(start, start + step)
         if by_means:

@@ -13,12 +13,13 @@ import pandas as pd
 
 from countfit._base.runner import Work
 from countfit._base.types import Counts
+from countfit._calibration.strata import members
 from countfit._data.values import detected
 from countfit._design.layout import Layout
 from countfit._design.study import Study
 
 from . import prentice
-from .rank_plan import Plan, members
+from .rank_plan import Plan
 
 # An average of this many thinnings keeps an eighth of the variance that thinning adds.
 THINNINGS = 8

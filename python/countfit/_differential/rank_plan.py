@@ -10,6 +10,7 @@ import pandas as pd
 
 from countfit._base import ids
 from countfit._base.errors import InputError
+from countfit._calibration.strata import members
 from countfit._design.columns import independent
 from countfit._design.hypothesis import Hypothesis
 from countfit._design.subjects import crossed, kinds_within
@@ -138,12 +139,6 @@ def plan_of(
     method = _method(method, comparison, smallest, covariates, budget)
     unmatched = np.setdiff1d(used, order)
     return Plan(term, comparison, counted, covariates, unmatched, method, n_resamples, budget, seed)
-
-
-def members(codes: np.ndarray) -> list[np.ndarray]:
-    """The positions that have each distinct code."""
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(codes) else []
 
 
 def _strata(blocks: np.ndarray, null: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.result import Result, Views, format_pvalue
+from countfit._base.saved import HITS
 
 from .outcome import HIT_Q
 
-HITS = "hits.tsv"
 _SHOWN = 5
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 
 from countfit import _core
 from countfit._base.result import Result, Views, format_pvalue
+from countfit._base.saved import ENVELOPE
 from countfit._model.residuals import Block, Resampled
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ DISTANCES_KEPT = 39
 FIRST_PILOT = 2**24
 # Statistics this close are tied: well above single precision and the fitter's tolerance.
 TIE = 1e-5
-ENVELOPE = "envelope.tsv"
 
 Resample = Callable[[Block, "Work"], Resampled]
 """Simulates, fits and orders. It must pickle."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.result import Result, Views
+from countfit._base.saved import COEFFICIENTS
 from countfit._base.types import DesignLike
 from countfit._design.layout import Layout
 from countfit._design.levels import by_level
@@ -19,8 +20,6 @@ from countfit._model.dispersion.models import Genewise, ModelLike, require_featu
 from countfit.io import TableLike
 
 from .genewise import FeatureFits, fit_features
-
-COEFFICIENTS = "coefficients.tsv"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

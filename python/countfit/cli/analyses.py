@@ -12,15 +12,20 @@ from click import option
 
 import countfit as cf
 from countfit._base import forking, ids
-from countfit._base.result import MULTIQC, REPORT, SAMPLES, Result
-from countfit._check.findings import MOCK_RESULTS, TOOL_RESULTS
-from countfit._design.levels import LEVEL_RESULTS
-from countfit._differential.registry import TESTS
-from countfit._differential.result import HITS
-from countfit._fit_tests.dispersion.results import MODEL_RESULTS
-from countfit._fit_tests.envelope import ENVELOPE
-from countfit._fit_tests.regression.result import CHECKS
-from countfit._model.fitting import COEFFICIENTS
+from countfit._base.result import Result
+from countfit._base.saved import (
+    CHECKS,
+    COEFFICIENTS,
+    ENVELOPE,
+    HITS,
+    LEVEL_RESULTS,
+    MOCK_RESULTS,
+    MODEL_RESULTS,
+    MULTIQC,
+    REPORT,
+    SAMPLES,
+    TOOL_RESULTS,
+)
 from countfit._output import saving
 from countfit.io import read_frame
 
@@ -158,7 +163,7 @@ def zeros(table: cf.CountTable, design: str | None, **given: Any) -> Result:
     option(
         "--test",
         "tests",
-        type=one_of(*TESTS),
+        type=options.a_test,
         multiple=True,
         help="May be repeated.  [default: all]",
     ),

@@ -7,9 +7,8 @@ from typing import Any
 from click import option
 
 import countfit as cf
-from countfit._base.result import REPORT, Result
-from countfit._differential.registry import TESTS
-from countfit._differential.result import HITS
+from countfit._base.result import Result
+from countfit._base.saved import HITS, REPORT
 
 from . import options
 from .analyses import table_command
@@ -17,7 +16,7 @@ from .analyses import table_command
 
 @table_command(
     options.comparison,
-    option("--test", type=options.one_of(*TESTS), help="[default: robust]"),
+    option("--test", type=options.a_test, help="[default: robust]"),
     writes=[REPORT, HITS],
 )
 def differential(table: cf.CountTable, design: str | None, **given: Any) -> Result:

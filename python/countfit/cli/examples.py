@@ -9,7 +9,6 @@ import click
 from click import option
 
 import countfit as cf
-from countfit._model.simulation import DEPARTURES
 from countfit._output import saving
 
 from . import options
@@ -40,7 +39,11 @@ def _spread(name: str, default: str) -> options.Decorator:
 @_spread("--size-factors", "0.5:2")
 @option("--dispersion-sd", type=float, help="Noise in the log dispersion.  [default: 0]")
 @option("--effect-sd", type=float, help="Of the condition's log effect.  [default: 0.5]")
-@option("--departure", type=options.one_of(*DEPARTURES), help="[default: none, exactly NB]")
+@option(
+    "--departure",
+    type=options.OneOfTable("countfit._model.simulation", "DEPARTURES"),
+    help="[default: none, exactly NB]",
+)
 @option("--fraction", type=float, help="The share of features that depart.  [default: 1]")
 @option("--strength", type=float, help="How far they depart.")
 @options.together(options.seed, options.console)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,20 @@ def together(*decorators: Decorator) -> Decorator:
 
 def one_of(*names: str) -> Choice[str]:
     return Choice(names, case_sensitive=False)
+
+
+class OneOfTable(Choice[str]):
+    """The keys of a table in another module, which only the commands that use them wait for."""
+
+    def __init__(self, module: str, table: str) -> None:
+        self.case_sensitive, self._module, self._table = False, module, table
+
+    @cached_property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(getattr(import_module(self._module), self._table))
+
+
+a_test = OneOfTable("countfit._differential.registry", "TESTS")
 
 
 def _quieten(context: click.Context, _: click.Parameter, quiet: bool) -> None:

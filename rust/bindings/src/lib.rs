@@ -12,12 +12,25 @@ mod smooth;
 mod work;
 mod zero_inflation;
 
+use std::num::NonZero;
+
 use pyo3::prelude::*;
 
-/// Each number in the fewest digits that read back exactly: five times as fast as Python's `repr`.
+/// Each row of `width` numbers as TSV, with NaN as NA. A number has the fewest digits that read
+/// back exactly.
 #[pyfunction]
-fn spell_floats(values: arguments::Array<f64>) -> PyResult<Vec<String>> {
-    Ok(values.values()?.iter().map(|value| format!("{value:?}")).collect())
+fn spell_rows(values: arguments::Array<f64>, width: NonZero<usize>) -> PyResult<Vec<String>> {
+    let spell = |row: &[f64]| {
+        let mut text = String::with_capacity(24 * row.len());
+        let mut digits = ryu::Buffer::new();
+        for &value in row {
+            text += if value.is_nan() { "NA" } else { digits.format(value) };
+            text.push('\t');
+        }
+        text.pop();
+        text
+    };
+    Ok(values.values()?.chunks(width.get()).map(spell).collect())
 }
 
 #[pymodule]
@@ -26,7 +39,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("INSTRUCTION_SET", countfit_core::instruction_set())?;
     module.add("MAX_THREADS", work::MAX_THREADS)?;
     module.add_function(wrap_pyfunction!(work::available_threads, module)?)?;
-    module.add_function(wrap_pyfunction!(spell_floats, module)?)?;
+    module.add_function(wrap_pyfunction!(spell_rows, module)?)?;
     deseq2::register(module)?;
     dispersion::register(module)?;
     genewise::register(module)?;

@@ -11,10 +11,9 @@ import pandas as pd
 
 from countfit._base.errors import InputError
 from countfit._base.result import Result, Views, format_pvalue
+from countfit._base.saved import MODEL_RESULTS
 from countfit._calibration.table_test import TableTest
 from countfit._fit_tests.envelope import Envelope
-
-MODEL_RESULTS = "model_results.tsv"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

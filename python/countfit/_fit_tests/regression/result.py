@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from countfit._base.result import Result, Views, format_pvalue
+from countfit._base.saved import CHECKS, COEFFICIENTS
 from countfit._fit_tests.envelope import Envelope
-from countfit._model.fitting import COEFFICIENTS
 
 from .model import METHODS, MODELS
 
-CHECKS = "check_results.tsv"
 _CHECKS_SHOWN = 12
 
 

@@ -12,7 +12,7 @@ from countfit._calibration.calibration import Calibration, Scores, calibrate, jo
 from countfit._calibration.conclusion import evidence_of
 from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_tables, copies_needed
 from countfit._calibration.evidence import TableEvidence
-from countfit._calibration.fraction import CUTOFF
+from countfit._calibration.fraction import storey_fraction
 from countfit._calibration.sharing import Places, place
 from countfit._calibration.table_test import CERTAIN_Q, TABLE_LEVEL, WIDESPREAD
 from countfit._design.study import Study
@@ -66,7 +66,7 @@ def resampled(test: Smooth, study: Study, *, rough: bool = False) -> Resampled:
         return Resampled(found, scores, calibration)
     evidence = evidence_of(study, found["feature"][rows], scores, calibration)
     # Unless the table shows widespread misfit, single features must show theirs beyond doubt.
-    fraction = 1 - np.mean(places.continuous >= CUTOFF) / (1 - CUTOFF)
+    fraction = storey_fraction(places.continuous)
     small_q = SMALL_Q if evidence.pvalue < TABLE_LEVEL and fraction >= WIDESPREAD else CERTAIN_Q
     pvalues = _sharpened(test, study, found, places, small_q)
     return Resampled(found, scores, calibration, pvalues, evidence)

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from countfit._base import forking
 from countfit._base.errors import InputError
-from countfit._base.result import ARCHIVE, FEATURES, MULTIQC, REPORT, SUMMARY, Result
+from countfit._base.result import Result
+from countfit._base.saved import ARCHIVE, FEATURES, MULTIQC, REPORT, SUMMARY
 from countfit._base.types import FilePath
 
 
@@ -22,15 +24,22 @@ def save(result: Result, folder: FilePath) -> Path:
     from . import archive, multiqc, tsv, views
     from .folder import as_json, write_set
 
-    # The archive comes first, so that there is one to load at every moment.
-    files = {ARCHIVE: archive.pack(result)}
-    files |= {name: tsv.as_tsv(table) for name, table in views.tables(result).items()}
-    if result._views().report:
-        files[REPORT] = result.to_html().encode()
-    if result._views().multiqc:
+    shown = result._views()
+
+    def data() -> dict[str, bytes]:
+        # The archive comes first, so that there is one to load at every moment.
+        files = {ARCHIVE: archive.pack(result)}
+        return files | {name: tsv.as_tsv(table) for name, table in views.tables(shown).items()}
+
+    if shown.report:
+        page, files = forking.both(result.to_html, data)
+        files[REPORT] = page.encode()
+    else:
+        files = data()
+    if shown.multiqc:
         files[MULTIQC] = as_json(multiqc.custom_content(result))
     path = Path(folder).expanduser()
-    write_set(path, files, SUMMARY, views.summary_facts(result))
+    write_set(path, files, SUMMARY, views.summary_facts(result, shown))
     return path
 
 

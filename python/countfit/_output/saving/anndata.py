@@ -40,7 +40,7 @@ def annotate(adata: AnnData, result: Result, key: str) -> None:
         kept = getattr(adata, axis).drop(columns=names, errors="ignore")
         setattr(adata, axis, kept.assign(**added.get(axis, {})))
     columns = {f"{axis}_columns": list(frame) for axis, frame in added.items()}
-    adata.uns[key] = _storable({**summary_facts(result), **columns})
+    adata.uns[key] = _storable({**summary_facts(result, result._views()), **columns})
 
 
 def _is_annotation(column: pd.Series, var: pd.DataFrame) -> bool:

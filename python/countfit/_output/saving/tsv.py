@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from functools import cache
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -21,23 +23,27 @@ def as_tsv(frame: pd.DataFrame) -> bytes:
     """
 
     def text(value: object) -> str:
-        cell = str(value)
-        if isinstance(value, str) and _FORMULA.match(cell):
+        return spelled(str(value), isinstance(value, str))
+
+    @cache
+    def spelled(cell: str, is_text: bool) -> str:
+        if is_text and _FORMULA.match(cell):
             cell = "'" + cell
         return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
 
     def cells(column: pd.Series | pd.Index) -> list[str]:
         present = np.asarray(column.notna())
         written = np.full(len(column), "NA", dtype=object)
-        values = column[present]
-        if column.dtype.kind == "f":
-            written[present] = _core.spell_floats(values.to_numpy(float))
-        else:
-            written[present] = list(
-                map(repr if column.dtype.kind in "biu" else text, values.tolist())
-            )
+        spell = repr if column.dtype.kind in "biuf" else text
+        written[present] = list(map(spell, column[present].tolist()))
         return written.tolist()
 
-    columns = [cells(frame.index), *(cells(column) for _, column in frame.items())]
+    columns = [cells(frame.index)]
+    for floats, run in groupby((c for _, c in frame.items()), lambda c: c.dtype.kind == "f"):
+        if floats:
+            block = np.column_stack([column.to_numpy(float, na_value=np.nan) for column in run])
+            columns.append(_core.spell_rows(block, block.shape[1]))
+        else:
+            columns += map(cells, run)
     rows = [map(text, [frame.index.name, *frame.columns]), *zip(*columns, strict=True)]
     return "".join("\t".join(row) + "\n" for row in rows).encode(errors="backslashreplace")

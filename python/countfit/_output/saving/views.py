@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit._base.result import FEATURES, SAMPLES, Result
+from countfit._base.result import Result, Views
+from countfit._base.saved import FEATURES, SAMPLES
 
 from .archive import STAMP, fields_of
 
 
-def tables(result: Result) -> dict[str, pd.DataFrame]:
+def tables(views: Views) -> dict[str, pd.DataFrame]:
     """By file name. The name of a table's index heads its first column."""
-    views = result._views()
     axes = {FEATURES: (views.features, "feature"), SAMPLES: (views.samples, "sample")}
     found = {
         name: rows.rename_axis(axis) for name, (rows, axis) in axes.items() if rows is not None
@@ -24,16 +24,16 @@ def tables(result: Result) -> dict[str, pd.DataFrame]:
     return found | views.tables
 
 
-def summary_facts(result: Result) -> dict[str, Any]:
+def summary_facts(result: Result, views: Views) -> dict[str, Any]:
     """The content of summary.json."""
     facts = {**STAMP, "result": type(result).__name__, "seed": result.settings.get("seed")}
     return plain(
-        {**facts, **result._views().headline, **_figures(result), "settings": result.settings}
+        {**facts, **views.headline, **_figures(result, views), "settings": result.settings}
     )
 
 
-def _figures(result: Result) -> dict[str, Any]:
-    left_out = {"settings", *result._views().bulky}
+def _figures(result: Result, views: Views) -> dict[str, Any]:
+    left_out = {"settings", *views.bulky}
     figures = {
         name: value
         for name, value in fields_of(result).items()
@@ -61,5 +61,5 @@ def plain(value: Any) -> Any:
             numbered = isinstance(value.index, pd.RangeIndex)
             return plain(value.to_dict("records" if numbered else "index"))
         case Result():
-            return plain(_figures(value))
+            return plain(_figures(value, value._views()))
     return str(value)

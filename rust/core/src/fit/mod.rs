@@ -180,6 +180,9 @@ impl<'a, S: Simd> Fitter<'a, S> {
                 // A first, cheap step in the rates alone saves one in all parameters.
                 self.sum_at(simd, batch, phi_of_patterns);
                 self.solve(simd, phi_of_patterns, iteration == 0);
+                if iteration == 0 && !self.layout.is_one_way() {
+                    self.level_blocks(simd);
+                }
                 settled &= Mask::splat(simd, matches!(dispersion, Dispersion::Fixed(_)));
             } else {
                 let adjusted = matches!(dispersion, Dispersion::Apl);

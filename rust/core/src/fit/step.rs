@@ -13,6 +13,8 @@ const SAFE: f64 = 0.5;
 const PATIENCE: usize = 5;
 /// By this iteration a fit with exact derivatives is all but done.
 const SECANT_FROM: usize = 4;
+/// Counts with this many times the variance of a Poisson hardly differ from gamma variates.
+const GAMMA_LIKE: f64 = 30.;
 /// A zero that the design separates falls by about 1 in log rate at each step, for ever.
 const ESCAPING: f64 = -0.3;
 /// Once all else is at rest, such zeros take this many steps at once.
@@ -85,7 +87,10 @@ pub(crate) fn dispersion_step<S: Simd>(
     let length = leash.allow(wanted, (wanted * leash.last_step).simd_lt(0.), iteration);
     // A leash this short has bisected its way to the root.
     let size = wanted.abs().min(100. * length);
-    (scale * wanted.max(-length / (length + 1.)).min(length), size)
+    // Far above the Poisson limit the counts are gamma variates, and a longer descent is safe.
+    let left = 1. / (length + 1.);
+    let left = left.min(GAMMA_LIKE * (scale - phi) / scale).max(left * left * left);
+    (scale * wanted.max(left - 1.).min(length), size)
 }
 
 impl<S: Simd> Fitter<'_, S> {
@@ -100,6 +105,25 @@ impl<S: Simd> Fitter<'_, S> {
         }
         self.equations.factorise(simd, &self.weights);
         self.equations.project(simd, &mut self.steps);
+    }
+
+    /// Replaces Newton's step in the level of each block by the ratio of its weighted counts to its
+    /// weighted means, which is exact in the Poisson and in the gamma limit.
+    #[simd]
+    pub(super) fn level_blocks(&mut self, simd: S) {
+        for block in &self.layout.basis_columns()[..self.layout.n_blocks()] {
+            let [mut score, mut expected, mut used] = [splat(simd, 0.); 3];
+            for &(pattern, _) in block {
+                score += self.sums[pattern].score;
+                expected += self.sums[pattern].weight;
+                used += self.weights[pattern];
+            }
+            let ratio = (1. + score / expected).max_precise((-LONGEST).exp());
+            let change = keep(expected.simd_gt(0.), ln(ratio) - score / used);
+            for &(pattern, _) in block {
+                self.steps[pattern] += change;
+            }
+        }
     }
 
     /// About `1 / (1 + μ)`: the dispersion below which these counts look Poisson.
