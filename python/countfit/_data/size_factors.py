@@ -1,9 +1,9 @@
 """Size factors: each sample's sequencing depth, up to a common constant."""
 
-from functools import lru_cache
 import logging
 import numbers
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -120,19 +120,18 @@ def counts(
     feature = test.counts.index[0] if feature is None else str(feature)
     values = (_counts_of(test, feature, data) / test.samples["size_factor"]).to_numpy()
     groups, row = test.samples["group"].array, test.features.loc[feature]
+    style: dict[str, Any] = {"ms": 4, "alpha": 0.7, "rasterized": len(values) > _MOST_POINTS}
     if len(groups.categories):
         places = groups.codes + jitter(len(values))
         for code in np.unique(groups.codes):
             own = groups.codes == code
-            ax.plot(
-                places[own], values[own], "o", ms=4, alpha=0.7, color=COLOURS[code % len(COLOURS)]
-            )
+            ax.plot(places[own], values[own], "o", color=COLOURS[code % len(COLOURS)], **style)
             ax.hlines(np.median(values[own]), code - 0.35, code + 0.35, color=BLACK, linewidth=1.2)
         names = [canvas.label(name, 60 // len(groups.categories) + 2) for name in groups.categories]
         ax.set_xticks(range(len(names)), names, **canvas.LITERAL)
     else:
         places = test.samples["value"].to_numpy()
-        ax.plot(places, values, "o", ms=4, alpha=0.7, color=BLUE)
+        ax.plot(places, values, "o", color=BLUE, **style)
     ax.set_xlabel(canvas.label(test.term), **canvas.LITERAL)
     if pd.notna(row["rests_on"]):
         at = test.samples.index.get_loc(row["rests_on"])

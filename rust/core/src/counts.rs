@@ -42,6 +42,11 @@ impl<'a> Counts<'a> {
         self.samples
     }
 
+    /// How many values [`Self::visit`] gives over all features.
+    pub fn n_stored(&self) -> usize {
+        self.values.len()
+    }
+
     /// Calls `visit(sample, count)` for one feature's counts, in order. Zeros may be left out.
     #[inline]
     pub fn visit(&self, feature: usize, mut visit: impl FnMut(usize, f64)) {

@@ -88,7 +88,7 @@ fn positions_of<S: Simd>(simd: S, arrays: [&[f64]; 3]) -> Vec<f64> {
 /// are wild. A working model that is fitted to these does not follow a few samples.
 pub fn tamed(counts: &Counts, layout: &Layout, most: usize) -> Result<Vec<i64>> {
     layout.require_table(counts)?;
-    let (mut values, mut rates) = (Vec::new(), Vec::new());
+    let (mut values, mut rates) = (Vec::with_capacity(counts.n_stored()), Vec::new());
     for feature in 0..counts.features() {
         let size = |sample: usize| layout.sizes_of(feature)[layout.positions()[sample]];
         rates.clear();
