@@ -36,6 +36,7 @@ PARTS = {
     "public": analyses.public,
     "pairs": analyses.pairs,
     "wide": analyses.wide,
+    "interrupt": analyses.interrupt,
 }
 
 

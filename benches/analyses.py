@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import signal
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -149,11 +153,32 @@ def scaling() -> pd.DataFrame:
     return pd.DataFrame(rows, ["seconds", "mb"]).T.sort_index()
 
 
+def interrupt() -> pd.DataFrame:
+    """Seconds from Ctrl-C to the end of `countfit check`, at ten moments spread over its run."""
+    rows = {}
+    for m, n, mean in [(20_000, 12, (1, 1e4)), (5000, 2000, (0.01, 10))]:
+        with as_files(simulate(m, n, mean=mean)) as files:
+            whole = on_table("check", files, "~ condition")[0]
+            options = ["-m", files[1], "-d", "~ condition", "-qo", files[0].with_name("out")]
+            command = [sys.executable, "-m", "countfit", "check", files[0], *options]
+            waits = [_wait_after_ctrl_c(command, at) for at in np.linspace(0.05, 0.9, 10) * whole]
+        rows[m, n] = {"whole": whole, "median": np.median(waits), "longest": max(waits)}
+    return pd.DataFrame(rows).T
+
+
+def _wait_after_ctrl_c(command: list[Any], moment: float) -> float:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heed) as process:
+        time.sleep(moment)
+        process.send_signal(signal.SIGINT)
+        return least_time(process.wait, 1, time.perf_counter)
+
+
 def sparse() -> pd.DataFrame:
     """`countfit check` on 20,000 × 50,000 counts, of which 2% are above zero."""
     import anndata
 
-    table = cf.simulate(20_000, 50_000, mean=(0.0003, 0.15), sparse=True, rng=0)
+    table = cf.simulate(20_000, 50_000, mean=(0.0003, 0.112), sparse=True, rng=0)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cells.h5ad")
         anndata.AnnData(table.counts.T.tocsr(), obs=table.metadata).write_h5ad(path)

@@ -1,4 +1,4 @@
-"""How close the `deseq2` test comes to DESeq2, in its hits and in CPU time. Needs R.
+"""How close the `deseq2` test comes to DESeq2 in its hits. Needs R.
 
 `shared` is the share of the hits of either (q < 0.05) that both have. `dropped_otherwise` is the
 share of the features that have a q-value in just one of the two.
@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,17 +78,12 @@ def compare(case: Case, data: Path, folder: Path) -> dict[str, float]:
     theirs = run_peer(case, counts, samples, folder)
     study = prepare(counts, case.design, {"metadata": samples, "threads": 1})
     hypothesis = hypothesis_of(study, case.design.split()[-1])
-    ours = deseq2(study, hypothesis)  # It also imports what the test needs.
-    start = time.process_time()
-    deseq2(study, hypothesis)
-    seconds, hits = time.process_time() - start, theirs["qvalue"] < 0.05
+    ours, hits = deseq2(study, hypothesis), theirs["qvalue"] < 0.05
     return {
         "hits": ours.hits.sum(),
         "their_hits": hits.sum(),
         "shared": (ours.hits & hits).sum() / max((ours.hits | hits).sum(), 1),
         "dropped_otherwise": np.mean((ours.status != "ok") != theirs["qvalue"].isna()),
-        "seconds": seconds,
-        "their_seconds": theirs["seconds"][0],
     }
 
 

@@ -5,9 +5,6 @@ read <- function(name) unname(as.matrix(read.table(name)))
 counts <- read("counts")
 design <- read("design")
 for (name in names(pipelines)) {
-  run <- function() pipelines[[name]](counts, design, as.integer(arguments[2]))
-  found <- run()
-  # R compiles functions during their first two calls.
-  found$seconds <- min(replicate(3, sum(system.time(run())[c("user.self", "sys.self")])))
+  found <- pipelines[[name]](counts, design, as.integer(arguments[2]))
   write.csv(found, name, row.names = FALSE)
 }

@@ -1,7 +1,6 @@
 """How close the `edger` and `voom` tests come to the real pipelines. Needs R with edgeR 4.4.
 
-`shared` is the share of the hits of either (q < 0.05) that both have. Times are the least CPU
-seconds of three warm calls on one thread, from the counts to the p-values.
+`shared` is the share of the hits of either (q < 0.05) that both have.
 """
 
 from __future__ import annotations
@@ -9,8 +8,6 @@ from __future__ import annotations
 import argparse
 import subprocess
 import tempfile
-import time
-import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,7 +20,7 @@ from countfit._data.values import dense
 from countfit._design.hypothesis import Hypothesis, hypothesis_of
 from countfit._design.study import Study, prepare
 from countfit._differential.edger import edger
-from countfit._differential.outcome import HIT_Q, Test
+from countfit._differential.outcome import HIT_Q
 from countfit._differential.voom import voom
 from countfit.cli.examples import _DEMO
 
@@ -64,12 +61,6 @@ def real_answers(study: Study, hypothesis: Hypothesis) -> dict[str, pd.DataFrame
         return {name: pd.read_csv(Path(work, name)) for name in ("edger", "voom")}
 
 
-def seconds(test: Test, study: Study, hypothesis: Hypothesis) -> float:
-    # A copy of a study has forgotten its features' totals.
-    timer = timeit.Timer(lambda: test(study.replace(), hypothesis), timer=time.process_time)
-    return min(timer.repeat(3, 1))
-
-
 def compare(table: cf.CountTable, design: str) -> Iterator[dict[str, object]]:
     study = prepare(table, design, {"threads": 1})
     hypothesis = hypothesis_of(study, list(study.design.terms)[-1])
@@ -87,8 +78,6 @@ def compare(table: cf.CountTable, design: str) -> Iterator[dict[str, object]]:
             "real_hits": hits.sum(),
             "our_hits": ours.hits.sum(),
             "shared": np.sum(hits & ours.hits) / either if either else np.nan,
-            "real_s": real["seconds"].max(),
-            "our_s": seconds(test, study, hypothesis),
         }
 
 
