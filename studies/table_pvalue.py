@@ -1,13 +1,13 @@
 """The level and the power of the smooth test's p-value for a whole table.
 
-Usage: python studies/table_pvalue.py [--parts level power spread] [--cells WORD ...] [--tables 400]
+Usage: python studies/table_pvalue.py [--parts level pairs ...] [--cells WORD ...] [--tables 400]
 """
 
 from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,9 @@ from countfit._calibration import control
 
 # Samples in each group, and features.
 SHAPES = {2: 2200, 3: 2200, 10: 1050, 50: 510}
+# Pairs, and features.
+PAIRS = {4: 2000, 10: 1500, 25: 1000, 100: 500}
+LARGE_PAIRS = {4: 30_000, 25: 8000, 500: 1500}
 SHARED_VARIANCE, FACTORS = 0.6, 3
 MOST_REJECTED = 0.075
 
@@ -54,7 +57,7 @@ def two_groups(counts: np.ndarray, rng: np.random.Generator) -> cf.TableTest:
     return cf.smooth_test(counts, design, rng=rng, threads=1, progress=False)
 
 
-def rejected(results: Iterator[cf.TableTest]) -> pd.DataFrame:
+def rejected(results: Iterable[cf.TableTest]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "at 5%": result.pvalue <= 0.05,
@@ -90,6 +93,47 @@ def level_cells() -> dict[str, tuple[int, bool, bool]]:
         kind = "sparse" if sparse else "dense", "correlated" if correlated else "independent"
         cells[f"{side} v {side}, {', '.join(kind)}"] = side, sparse, correlated
     return cells
+
+
+def in_pairs(count: int, m: int, sparse: bool, apart: float, table: int = 0) -> cf.TableTest:
+    """The logarithms of the pairs' levels have the standard deviation `apart`."""
+    rng, truth = np.random.default_rng([count, sparse, table]), MICROBIOME if sparse else RNA
+    mean = np.exp(rng.uniform(*np.log(truth["mean"]), (m, 1)))
+    sizes = np.exp(rng.uniform(*np.log(truth.get("size_factors", (0.5, 2))), 2 * count))
+    levels = rng.normal(0, apart, (m, count)).repeat(2, axis=1)
+    mu = mean * sizes * np.exp(levels + rng.normal(0, 0.5, (m, 1)) * np.tile([-0.5, 0.5], count))
+    phi = truth["dispersion"](mean) * rng.lognormal(0, 0.5, (m, 1))
+    design = np.column_stack([np.eye(count).repeat(2, axis=0), np.tile([0, 1], count)])
+    counts = rng.negative_binomial(1 / phi, 1 / (1 + phi * mu))
+    return cf.smooth_test(counts, design, rng=rng, threads=1, progress=False)
+
+
+def paired_cells(counts: Iterable[int], words: list[str]) -> Iterator[tuple[str, int, bool, int]]:
+    for count, sparse, apart in product(counts, (False, True), (0, 1)):
+        name = f"{count} pairs, {'sparse' if sparse else 'dense'}, {'unlike' if apart else 'alike'}"
+        if any(word in name for word in words):
+            yield name, count, sparse, apart
+
+
+def pairs(tables: int, words: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, count, sparse, apart in paired_cells(PAIRS, words):
+        seeds = range(min(tables, 10 * tables // count) // 4)
+        results = [in_pairs(count, PAIRS[count], sparse, apart, seed) for seed in seeds]
+        singled_out = [(result.features["qvalue"] < 0.01).any() for result in results]
+        found = rejected(results).assign(**{"any q < 0.01": singled_out})
+        fraction = np.nanmean([result.fraction_misfit for result in results])
+        yield name, row_of(found) | {"mean fraction": f"{fraction:.2f}"}
+
+
+def mismatch(words: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The p-value of one large table, for several values of the control's `MISMATCH`."""
+    chosen = control.MISMATCH
+    for name, count, sparse, apart in paired_cells(LARGE_PAIRS, words):
+        row = {}
+        for control.MISMATCH in (0, chosen / 2, chosen):
+            pvalue = in_pairs(count, LARGE_PAIRS[count], sparse, apart).pvalue
+            row[str(control.MISMATCH)] = f"{pvalue:.1g}"
+        yield name, row
 
 
 def power(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -128,9 +172,8 @@ def spread(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--parts", nargs="+", choices=["level", "power", "spread"], default=["level", "power"]
-    )
+    parts = ["level", "pairs", "power", "spread", "mismatch"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:3])
     parser.add_argument("--cells", nargs="+", default=[""], help="only cells with such a word")
     parser.add_argument("--tables", type=int, default=400)
     arguments = parser.parse_args()
@@ -138,6 +181,10 @@ def main() -> None:
         show("3 v 3", power(arguments.tables))
     if "spread" in arguments.parts:
         show("Shared factors", spread(arguments.tables))
+    if "mismatch" in arguments.parts:
+        show("Cell", mismatch(arguments.cells))
+    if "pairs" in arguments.parts:
+        show("Cell", pairs(arguments.tables, arguments.cells))
     if "level" in arguments.parts:
         cells = level_cells().items()
         chosen = [(k, cell) for k, cell in cells if any(word in k for word in arguments.cells)]

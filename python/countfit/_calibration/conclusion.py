@@ -14,6 +14,7 @@ from countfit._design.subsets import residual_df
 
 from .aggregate import FEWEST_FOR_PI0, benjamini_hochberg, null_fraction
 from .calibration import Calibration, Scores
+from .control import mismatch_of
 from .correlation import Correlation
 from .evidence import TableEvidence
 from .fraction import CONFIDENCE, Fraction, misfit_fraction
@@ -30,7 +31,7 @@ def evidence_of(
 ) -> TableEvidence:
     """What the features at the positions `tested` say together."""
     correlation = None if calibration.control is None else Correlation.of(study, tested)
-    return TableEvidence.of(scores, calibration, correlation)
+    return TableEvidence.of(scores, calibration, correlation, mismatch_of(study, tested))
 
 
 def conclude(

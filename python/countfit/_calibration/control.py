@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
 import numpy as np
 
 from countfit._base.runner import Work
@@ -11,7 +15,7 @@ from countfit._data.values import detected
 from countfit._design.layout import Layout
 from countfit._design.study import Study, map_features
 from countfit._design.subsets import affordable, cost_of_a_fit, some_features
-from countfit._model.genewise import draw, stack_rows
+from countfit._model.genewise import Models, draw, stack_rows
 
 from .correlation import Correlation
 from .deconvolution import Estimates, Weights, is_uncertain, try_candidates
@@ -32,7 +36,12 @@ _SWAYED = ("total", "capped", "poscounts", "tmm")
 # Those very size factors hide most of the correlation. `studies/table_pvalue.py --parts spread`
 # finds what makes up for that.
 SPREAD = 4.5
+# `studies/table_pvalue.py --parts mismatch` shows what this has to cover.
+MISMATCH, _GROWS_FROM = 0.35, 200
 _SHARED = "control"
+
+ModelSource: TypeAlias = Callable[[Counts, Layout, np.ndarray, Work], Models]
+"""From counts, their layout and their keys to what their resamples are drawn from."""
 
 
 def copies_needed(study: Study, n_tested: int, features: int = FEWEST_CONTROL_FEATURES) -> int:
@@ -64,6 +73,32 @@ def control_tables(study: Study, copies: int = 1, *, purpose: str = _SHARED) -> 
             for copy, own in enumerate(seeds)
         ]
     return known[:copies]
+
+
+def mismatch_of(study: Study, features: np.ndarray) -> np.ndarray:
+    """By how many standard deviations a control may miss each feature's statistic.
+
+    Each coefficient that a fit spends shifts the statistic. A control has that shift too, but only
+    if its parameters are right, and counts as low as zero hide which are: among pairs, a wide
+    spread of levels looks like a high dispersion. Many features do not average that out, and
+    with many samples it grows as their root, like any shift in a sum over them.
+    """
+    n = np.count_nonzero(study.size_factors)
+    has_zeros = detected(study.table.counts)[features] < n
+    spent = (len(study.design.columns) - 1) / n
+    return np.asarray(MISMATCH * spent * np.sqrt(1 + n / _GROWS_FROM) * has_zeros)
+
+
+def typical_models(study: Study) -> ModelSource:
+    """For single features, the middle of the parameters that the controls give them."""
+    return partial(_typical, _weights(study), study.seed_for("candidates"))
+
+
+def _typical(
+    weights: Weights, seed: int, counts: Counts, layout: Layout, keys: np.ndarray, work: Work
+) -> Models:
+    candidates = Estimates.of(counts, layout, work).candidates(keys, seed)
+    return Models(*candidates.averaged(weights.chances(candidates)).chosen(0), keys)
 
 
 def forget_controls(study: Study) -> None:

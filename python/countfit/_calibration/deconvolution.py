@@ -39,9 +39,19 @@ def is_uncertain(n_detected: np.ndarray, layout: Layout) -> np.ndarray:
     return (n_detected > 0) & (n_detected < WELL_DETERMINED * layout.rows.shape[1])
 
 
+def _needs_adjusting(layout: Layout) -> bool:
+    """Whether the bias of a maximum-likelihood dispersion is beyond its noise, as with pairs.
+
+    Most estimates are then 0, and no longer tell one dispersion from another.
+    """
+    n = np.count_nonzero(layout.sizes)
+    spare = max(n - layout.rows.shape[1], 1)
+    return bool(n / spare > 1 + 2 * np.sqrt(2 / spare))
+
+
 @dataclass(frozen=True)
 class Estimates:
-    """The maximum-likelihood fits of some features, in the terms that candidates vary."""
+    """The fits of some features, in the terms that candidates vary."""
 
     layout: Layout
     rates: np.ndarray
@@ -53,7 +63,7 @@ class Estimates:
 
     @classmethod
     def of(cls, counts: Counts, layout: Layout, work: Work) -> Estimates:
-        rates, phi = fit_quickly(counts, layout, work)
+        rates, phi = fit_quickly(counts, layout, work, adjusted=_needs_adjusting(layout))
         reads = np.asarray(counts.sum(axis=1, dtype=float))
         depths = np.maximum(layout.depths, 1e-300)
         overall = np.maximum(reads, 1)[:, None] / depths.sum(axis=-1, keepdims=True)
@@ -85,12 +95,15 @@ class Estimates:
         poisson = 1 / (1 + mean)
         df = np.clip(2 * self.detected - 1, 1, min(spare, 2 * WELL_DETERMINED * columns))
         above = 0.95 * (np.arange(CANDIDATES)[:, None] + for_phi) / CANDIDATES
-        phi = (self.phi + poisson) * n / spare * df / _chi_squared(df, above) - poisson
+        centre = (self.phi + poisson) * (1 if _needs_adjusting(self.layout) else n / spare)
+        phi = centre * df / _chi_squared(df, above) - poisson
         phi = np.clip(phi, 0, np.maximum(3 * self.phi, 100))
-        # Up to three standard errors of the differences between patterns may be noise.
+        # Three standard errors of the differences between patterns may be noise, and beyond the
+        # first coefficient twice the squares that each is expected to add.
         variance, spread = (phi + 1 / mean) / n, self.traits[:, 2]
-        noise = 3 * np.sqrt((columns - 1) * variance) / np.maximum(spread, 1e-6)
-        kept = 1 - for_shape * np.minimum(noise, 1)
+        error = np.sqrt(min(columns - 1, 1) * variance) / np.maximum(spread, 1e-6)
+        least = np.sqrt(np.maximum(1 - 2 * (columns - 2) * error**2, 0)) - 3 * error
+        kept = 1 - for_shape * np.minimum(1 - least, 1)
         variance = np.minimum(variance, 1)
         shift = ndtri(np.clip(for_reads, 1e-3, 1 - 1e-3)) * np.sqrt(variance) + variance / 2
         reads = self.reads * np.exp(shift)
@@ -105,6 +118,13 @@ class Candidates(NamedTuple):
     """Features × candidates × traits."""
     kept: np.ndarray
     """The share of the estimated differences between patterns that each has."""
+
+    def averaged(self, chances: np.ndarray) -> Candidates:
+        """One candidate for each feature: the mean of its own, by features × candidates."""
+        traits = np.einsum("fc,fct->ft", chances, self.traits)
+        return Candidates(
+            self.estimates, traits[:, None], np.sum(chances * self.kept, axis=1, keepdims=True)
+        )
 
     def chosen(self, which: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rates and the dispersion of one candidate of each feature."""

@@ -37,13 +37,17 @@ class TableEvidence:
 
     @classmethod
     def of(
-        cls, scores: Scores, calibration: Calibration, correlation: Correlation | None = None
+        cls,
+        scores: Scores,
+        calibration: Calibration,
+        correlation: Correlation | None = None,
+        mismatch: np.ndarray | float = 0.0,
     ) -> TableEvidence:
         """Without a control this is Fisher's plain test."""
         m = len(scores.raw)
         if (control := calibration.control) is None or not m:
             return cls(m, m, Pooled(float(-np.log(scores.raw).sum() - m), m, 0))
-        matching = Matching.of(scores.traits, control.traits, correlation)
+        matching = Matching.of(scores.traits, control.traits, correlation, mismatch)
         both = join([scores, control])
         fisher = matching.pool(-np.log(calibration(both)), variance=1)
         fisher = fisher.with_noise(calibration.shared_noise)

@@ -32,10 +32,12 @@ class Pooled(NamedTuple):
     """What the table's features add to its variance, were they independent."""
     control_variance: float
     inflation: Inflation = INDEPENDENT
+    mismatch: float = 0.0
+    """The standard deviation of the error that the control makes in all features alike."""
 
     @property
     def variance(self) -> float:
-        return self.own_variance * self.inflation.factor + self.control_variance
+        return self.own_variance * self.inflation.factor + self.control_variance + self.mismatch**2
 
     def with_noise(self, noise: Inflation) -> Pooled:
         """With a further source of variance, which the table and its control both have."""
@@ -78,10 +80,16 @@ class Matching:
     contrast: np.ndarray
     """The weights of a comparison of table and control that the traits do not affect."""
     correlation: Correlation | None = None
+    mismatch: np.ndarray | float = 0.0
+    """By how many standard deviations the control may miss each of the table's features."""
 
     @classmethod
     def of(
-        cls, traits: np.ndarray, control: np.ndarray, correlation: Correlation | None = None
+        cls,
+        traits: np.ndarray,
+        control: np.ndarray,
+        correlation: Correlation | None = None,
+        mismatch: np.ndarray | float = 0.0,
     ) -> Matching:
         """Traits are features × traits."""
         both = np.concatenate([traits, control])
@@ -93,7 +101,7 @@ class Matching:
         if both.size:
             within = np.column_stack([trait - _mean(groups, trait) for trait in both.T])
             contrast -= _fitted(groups // GROUPS_PER_SLOPE, within, contrast)
-        return cls(groups, own, contrast, correlation)
+        return cls(groups, own, contrast, correlation, mismatch)
 
     @property
     def size(self) -> float:
@@ -121,7 +129,10 @@ class Matching:
                 terms[chosen], contrast[chosen], own.sum(), signed=signed
             )
         excess = float(np.sum(contrast * terms))
-        return Pooled(excess, float(parts[own].sum()), float(parts[~own].sum()), inflation)
+        mismatch = float(np.sum(self.mismatch * np.sqrt(parts[own])))
+        return Pooled(
+            excess, float(parts[own].sum()), float(parts[~own].sum()), inflation, mismatch
+        )
 
 
 def expected_size(n_own: int, copies: int) -> float:

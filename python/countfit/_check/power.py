@@ -12,6 +12,7 @@ import pandas as pd
 from countfit._base.errors import InputError, TooSmallError
 from countfit._base.types import DesignLike
 from countfit._calibration.calibration import Calibration, Scores, join
+from countfit._calibration.control import mismatch_of
 from countfit._calibration.correlation import INDEPENDENT, Correlation, Inflation
 from countfit._calibration.evidence import FEWEST_TO_POOL, TableEvidence
 from countfit._calibration.pooling import Pooled, expected_size
@@ -192,12 +193,14 @@ class _Target:
     """The share of a sum's variance that is the table's, and not its control's."""
     inflations: list[Inflation]
     """What the real features' correlation does to Fisher's sum, and to each signed one."""
+    mismatches: list[float]
+    """For the same sums, `mismatch_of` the average feature."""
 
     @classmethod
     def of(cls, test: Smooth, study: Study, tested: np.ndarray, n_tested: int) -> _Target:
-        inflations = [INDEPENDENT] * (1 + len(POOLED))
+        inflations, mismatches = [INDEPENDENT] * (1 + len(POOLED)), [0.0] * (1 + len(POOLED))
         if not study.calibrate:
-            return cls(n_tested, n_tested, 1, inflations)
+            return cls(n_tested, n_tested, 1, inflations, mismatches)
         if correlation := Correlation.of(study, tested):
             (found,) = test.run([study], None, "power", tested[correlation.chosen])
             weight, *values = np.nan_to_num([found[k] for k in ("weight", "statistic", *POOLED)])
@@ -206,8 +209,14 @@ class _Target:
                 correlation.inflation(values - values.mean(), own, n_tested, signed=part > 0)
                 for part, (values, own) in enumerate(zip(terms, weights, strict=True))
             ]
+            mismatch = mismatch_of(study, tested[correlation.chosen])
+            mismatches = [
+                float(np.mean(mismatch * own) / np.sqrt(np.mean(own**2) + 1e-300))
+                for own in weights
+            ]
         copies = control_copies(study, n_tested)
-        return cls(n_tested, expected_size(n_tested, copies), copies / (1 + copies), inflations)
+        size = expected_size(n_tested, copies)
+        return cls(n_tested, size, copies / (1 + copies), inflations, mismatches)
 
     def power(self, null: TableEvidence, affected: TableEvidence) -> list[float]:
         """Its power, from simulated features without and with a departure; and on either side,
@@ -236,6 +245,11 @@ class _Target:
         inflation = Inflation(diluted, uncertainty * (diluted / factor) ** 2)
         variance, share = self.size * each, self.own_share
         excess = math.copysign(excess, pooled.excess if part else 1)
+        mismatch = self.mismatches[part] * self.size * math.sqrt(each)
         return Pooled(
-            AFFECTED * self.size * excess, share * variance, (1 - share) * variance, inflation
+            AFFECTED * self.size * excess,
+            share * variance,
+            (1 - share) * variance,
+            inflation,
+            mismatch,
         )

@@ -61,9 +61,11 @@ def fit_features(
     return FeatureFits(**found)
 
 
-def fit_quickly(counts: Counts, layout: Layout, work: Work) -> tuple[np.ndarray, np.ndarray]:
+def fit_quickly(
+    counts: Counts, layout: Layout, work: Work, *, adjusted: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The rates and dispersions from one climb, as in a resample: enough to simulate from."""
-    found = np.nan_to_num(_core.fit_quickly(counts, layout, work), posinf=0)
+    found = np.nan_to_num(_core.fit_quickly(counts, layout, adjusted, work), posinf=0)
     return np.ascontiguousarray(found[:, 1:]), found[:, 0].copy()
 
 

@@ -40,10 +40,11 @@ fn fit_quickly<'py>(
     py: Python<'py>,
     counts: CountsArg,
     layout: LayoutArg,
+    adjusted: bool,
     work: Work,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let (counts, layout) = (counts.view()?, layout.build()?);
-    let found = work.run(py, |job| genewise::fit_quickly(&counts, &layout, job))?;
+    let found = work.run(py, |job| genewise::fit_quickly(&counts, &layout, adjusted, job))?;
     matrix(py, found, 1 + layout.n_patterns())
 }
 

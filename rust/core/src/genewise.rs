@@ -78,8 +78,13 @@ pub fn fit(counts: &Counts, layout: &Layout, request: &Request, job: &Job) -> Re
 }
 
 /// For simulated tables, whose likelihood hardly ever has a second maximum: each feature's φ and
-/// then its rates, by maximum likelihood from one climb. They are row-major.
-pub fn fit_quickly(counts: &Counts, layout: &Layout, job: &Job) -> Result<Vec<f64>> {
+/// then its rates, from one climb of the likelihood, or of the `adjusted` one. They are row-major.
+pub fn fit_quickly(
+    counts: &Counts,
+    layout: &Layout,
+    adjusted: bool,
+    job: &Job,
+) -> Result<Vec<f64>> {
     dispatch!(Level::new(), simd => map_table(
         simd,
         (counts, layout),
@@ -88,7 +93,8 @@ pub fn fit_quickly(counts: &Counts, layout: &Layout, job: &Job) -> Result<Vec<f6
         || (Fitter::new(simd, layout), Vec::new()),
         |(fitter, results), batch, _, outputs| {
             fitter.start_by_moments(simd, batch);
-            fitter.fit(simd, batch, Dispersion::Ml, RESAMPLE_TOLERANCE);
+            let dispersion = if adjusted { Dispersion::Apl } else { Dispersion::Ml };
+            fitter.fit(simd, batch, dispersion, RESAMPLE_TOLERANCE);
             results.clear();
             results.push(fitter.phi);
             results.extend(&fitter.rates);

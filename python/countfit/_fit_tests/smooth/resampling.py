@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -10,7 +11,12 @@ import numpy as np
 from countfit._calibration.aggregate import benjamini_hochberg, null_fraction
 from countfit._calibration.calibration import Calibration, Scores, calibrate, join
 from countfit._calibration.conclusion import evidence_of
-from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_tables, copies_needed
+from countfit._calibration.control import (
+    FEWEST_CONTROL_FEATURES,
+    control_tables,
+    copies_needed,
+    typical_models,
+)
 from countfit._calibration.evidence import TableEvidence
 from countfit._calibration.fraction import storey_fraction
 from countfit._calibration.sharing import Places, place
@@ -68,7 +74,7 @@ def resampled(test: Smooth, study: Study, *, rough: bool = False) -> Resampled:
     # Unless the table shows widespread misfit, single features must show theirs beyond doubt.
     fraction = storey_fraction(places.continuous)
     small_q = SMALL_Q if evidence.pvalue < TABLE_LEVEL and fraction >= WIDESPREAD else CERTAIN_Q
-    pvalues = _sharpened(test, study, found, places, small_q)
+    pvalues = _sharpened(replace(test, source=typical_models(study)), study, found, places, small_q)
     return Resampled(found, scores, calibration, pvalues, evidence)
 
 

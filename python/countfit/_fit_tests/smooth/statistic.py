@@ -11,6 +11,7 @@ from countfit import _core
 from countfit._base.runner import Work
 from countfit._base.types import Counts
 from countfit._calibration.calibration import Scores
+from countfit._calibration.control import ModelSource
 from countfit._design.layout import Layout
 from countfit._design.study import Study, map_features
 from countfit._model.genewise import Models, fit_features
@@ -37,6 +38,8 @@ class Smooth:
 
     order: int
     max_dispersion: float
+    source: ModelSource | None = None
+    """Of the resamples, in place of each feature's fit."""
 
     def run(
         self,
@@ -84,6 +87,8 @@ class Smooth:
         found["statistic"] = np.square(components).sum(axis=1)
         if budget is not None:
             observed = found["statistic"][ok]
+            if self.source is not None:
+                models = self.source(counts, layout, keys[ok], work)
             own = _core.smooth_bootstrap(layout, models, self.order, observed, budget, seed, work)
             for name, values in own.items():
                 found[name][ok] = values
