@@ -74,13 +74,22 @@ def test_the_interval_covers_the_fraction(share):
     assert np.mean(covered) > 0.93
 
 
+def in_pairs(pairs, mean, phi, apart):
+    rng = np.random.default_rng(0)
+    levels = rng.normal(0, 1.5, (1000, 1)) + rng.normal(0, apart, (1000, pairs)).repeat(2, axis=1)
+    counts = rng.negative_binomial(1 / phi, 1 / (1 + phi * mean * np.exp(levels)))
+    return counts, np.column_stack([np.eye(pairs).repeat(2, axis=0), np.tile([0, 1], pairs)])
+
+
+@pytest.mark.parametrize("model", ["common", "genewise"])
+def test_a_true_dispersion_model_is_not_rejected_on_sparse_pairs(model):
+    found = cf.dispersion_test(*in_pairs(25, 3, 6, 0), dispersion=model, n_resamples=19, rng=0)
+    assert found.pvalue > 0.05
+
+
 @pytest.mark.parametrize(("mean", "phi"), [(20, 0.1), (3, 4)])
 @pytest.mark.parametrize("apart", [0, 1])
 def test_nb_tables_of_pairs_are_not_rejected(mean, phi, apart):
-    rng, pairs = np.random.default_rng(0), 40
-    levels = rng.normal(0, 1.5, (1000, 1)) + rng.normal(0, apart, (1000, pairs)).repeat(2, axis=1)
-    counts = rng.negative_binomial(1 / phi, 1 / (1 + phi * mean * np.exp(levels)))
-    design = np.column_stack([np.eye(pairs).repeat(2, axis=0), np.tile([0, 1], pairs)])
-    found = cf.smooth_test(counts, design, rng=0)
+    found = cf.smooth_test(*in_pairs(40, mean, phi, apart), rng=0)
     assert found.pvalue > 0.01
     assert np.sum(found.features["qvalue"] < 0.01) <= 1

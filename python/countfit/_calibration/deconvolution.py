@@ -39,7 +39,7 @@ def is_uncertain(n_detected: np.ndarray, layout: Layout) -> np.ndarray:
     return (n_detected > 0) & (n_detected < WELL_DETERMINED * layout.rows.shape[1])
 
 
-def _needs_adjusting(layout: Layout) -> bool:
+def is_overfitted(layout: Layout) -> bool:
     """Whether the bias of a maximum-likelihood dispersion is beyond its noise, as with pairs.
 
     Most estimates are then 0, and no longer tell one dispersion from another.
@@ -63,7 +63,7 @@ class Estimates:
 
     @classmethod
     def of(cls, counts: Counts, layout: Layout, work: Work) -> Estimates:
-        rates, phi = fit_quickly(counts, layout, work, adjusted=_needs_adjusting(layout))
+        rates, phi = fit_quickly(counts, layout, work, adjusted=is_overfitted(layout))
         reads = np.asarray(counts.sum(axis=1, dtype=float))
         depths = np.maximum(layout.depths, 1e-300)
         overall = np.maximum(reads, 1)[:, None] / depths.sum(axis=-1, keepdims=True)
@@ -95,7 +95,7 @@ class Estimates:
         poisson = 1 / (1 + mean)
         df = np.clip(2 * self.detected - 1, 1, min(spare, 2 * WELL_DETERMINED * columns))
         above = 0.95 * (np.arange(CANDIDATES)[:, None] + for_phi) / CANDIDATES
-        centre = (self.phi + poisson) * (1 if _needs_adjusting(self.layout) else n / spare)
+        centre = (self.phi + poisson) * (1 if is_overfitted(self.layout) else n / spare)
         phi = centre * df / _chi_squared(df, above) - poisson
         phi = np.clip(phi, 0, np.maximum(3 * self.phi, 100))
         # Three standard errors of the differences between patterns may be noise, and beyond the

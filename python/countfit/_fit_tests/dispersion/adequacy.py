@@ -12,7 +12,8 @@ from countfit._base.runner import Runner, Work
 from countfit._base.types import Counts, DesignLike
 from countfit._calibration.calibration import Calibration, Scores, calibrate
 from countfit._calibration.conclusion import conclude
-from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_at
+from countfit._calibration.control import FEWEST_CONTROL_FEATURES, control_at, typical_models
+from countfit._calibration.deconvolution import is_overfitted
 from countfit._design.layout import Layout
 from countfit._design.levels import by_level
 from countfit._design.study import Options, Study, prepare, whole_number
@@ -181,13 +182,13 @@ class Subset:
         )
 
         def simulate(part: Study, copies: int) -> list[Study]:
-            controls = []
+            controls, rates = [], self._likely_rates(fitted)
             shared = None if model.per_feature else control_dispersions(part, model, fitted)
             for copy in range(copies):
                 seed = study.seed_for("dispersion control", copy)
                 rng = np.random.default_rng([seed, 1])
                 phi = self.scatter(model.has_trend).draw(rng) if shared is None else shared
-                controls.append(control_at(part, fitted.layout, fitted.rates, phi, seed))
+                controls.append(control_at(part, fitted.layout, rates, phi, seed))
             return controls
 
         def score(controls: list[Study]) -> list[Scores]:
@@ -207,6 +208,13 @@ class Subset:
             part, len(self.positions), score, simulate=simulate, features=features
         )
         return replace(calibration, shared_noise=shared_noise(run.tests.distances))
+
+    def _likely_rates(self, fitted: Estimate) -> np.ndarray:
+        """The fitted levels of pairs are mostly noise. A user's own model keeps its own means."""
+        if fitted.layout is not self.layout or not is_overfitted(self.layout):
+            return fitted.rates
+        typical = typical_models(self.study)
+        return typical(self.counts, self.layout, self.positions, self.study.runner.work).rates
 
     def _labels(self, groups: np.ndarray) -> list[str]:
         """The name of the group of each ordered residual."""
