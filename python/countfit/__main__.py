@@ -22,6 +22,7 @@ def main() -> None:
     atexit.register(_skip_teardown, succeeded)  # before any library's, and so run after them
     from countfit import cli
 
+    gc.freeze()
     try:
         cli.main(prog_name="countfit")
     except SystemExit as end:

@@ -165,4 +165,21 @@ def test_a_call_in_a_child_returns_its_value_or_meets_its_error_here():
         forking.both(int, lambda: 1 / 0)
     """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stderr.endswith("ZeroDivisionError: division by zero\n")
+    assert done.stderr.strip().endswith("ZeroDivisionError: division by zero")
+
+
+@pytest.mark.posix
+def test_a_check_in_two_processes_has_the_same_result_and_one_bar_that_leaves_no_thread():
+    program = """if True:
+        import threading, tqdm, countfit as cf
+        from countfit._base import forking
+        from countfit._output.saving.archive import pack
+        table, steps = cf.simulate(120, 12, rng=0), []
+        alone = cf.check(table, "~ condition", rng=1, threads=1)
+        forking.allowed = True
+        tqdm.tqdm.update = lambda bar, n: steps.append(n / bar.total)
+        assert pack(cf.check(table, "~ condition", rng=1, progress=True)) == pack(alone)
+        assert abs(sum(steps) - 1) < 1e-6 and max(steps) < 0.25
+        assert threading.active_count() == 1
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)

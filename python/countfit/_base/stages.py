@@ -10,16 +10,13 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 _LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 # The bar's length, in whole steps.
 _STEPS = 10**9
 # The threads of a stopped analysis get this long to notice, which the core does in a tenth.
 _SECONDS_TO_STOP = 0.5
+_ONE_MOVE = threading.Lock()
 
 
 class _StoppedError(Exception):
@@ -30,7 +27,8 @@ class _StoppedError(Exception):
 class Stage:
     """A stretch of the bar, which one thread moves along."""
 
-    bar: tqdm | None = None
+    move: Callable[[int], object] | None = None
+    """Moves the bar by some steps."""
     left: int = _STEPS
     outer: Stage | None = None
     stopped: bool = False
@@ -40,7 +38,7 @@ class Stage:
         """Hands over a share of what is left."""
         steps = int(self.left * share)
         self.left -= steps
-        return Stage(self.bar, steps, self)
+        return Stage(self.move, steps, self)
 
     @property
     def has_ended(self) -> bool:
@@ -49,10 +47,10 @@ class Stage:
     def advance(self, steps: int) -> None:
         if self.has_ended:
             raise _StoppedError
-        if self.bar is not None and (steps := min(steps, self.left)):
+        if self.move is not None and (steps := min(steps, self.left)):
             self.left -= steps
-            with self.bar.get_lock():
-                self.bar.update(steps)
+            with _ONE_MOVE:
+                self.move(steps)
 
 
 _CURRENT: ContextVar[Stage | None] = ContextVar("stage", default=None)
@@ -78,11 +76,27 @@ def stage(label: str | None, share: float, shown: bool | None = False) -> Iterat
             if ("ipykernel" in sys.modules or os.isatty(2)) if shown is None else shown:
                 from tqdm import tqdm
 
-                bar = tqdm(total=_STEPS, desc=label, leave=False, bar_format=_LAYOUT, miniters=1)
-                own.bar = stack.enter_context(bar)
+                class Bar(tqdm):
+                    monitor_interval = 0  # its thread would never end, and so rule out a fork
+
+                bar = Bar(total=_STEPS, desc=label, leave=False, bar_format=_LAYOUT, miniters=1)
+                own.move = stack.enter_context(bar).update
         stack.callback(_CURRENT.reset, _CURRENT.set(own))
         yield own
         own.advance(own.left)
+
+
+def report_to(send: Callable[[int], object]) -> None:
+    """Makes what follows in this process a whole analysis, whose steps another is `following`."""
+    _CURRENT.set(Stage(send))
+
+
+@contextmanager
+def following() -> Iterator[Callable[[int], None]]:
+    """Moves through what is left of this stage, by the steps of a whole analysis elsewhere."""
+    with stage(None, 1) as own:
+        length = own.left
+        yield lambda steps: own.advance(steps * length // _STEPS)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit._base import forking
 from countfit._base.stages import run_all, stage
 from countfit._calibration.control import forget_controls
 from countfit._calibration.table_test import WIDESPREAD, TableTest
@@ -72,20 +73,22 @@ class Parts:
     ) -> Parts:
         fitted = plan.fitted(study)
         found: dict[str, Any] = {}
-
-        def try_tools() -> None:
-            found["trials"], found["obstacle"] = plan.trials(tools, n_shuffles)
-
-        lanes = [
-            (3, try_tools),  # in the caller's thread, for the sake of a test of the user's own
-            (3, lambda: found.update(_fit(study, fitted, plan, max_dispersion))),
-            (2, lambda: found.update(_dispersion(fitted, dispersion_models))),
-        ]
         # A number of threads that the user has set is a limit.
         free = study.runner.threads is None
-        small = math.prod(study.table.shape) <= _MOST_COUNTS_SIDE_BY_SIDE
-        with stage(None, 1 - _HITS_SHARE):
-            run_all(lanes, side_by_side=free and small)
+        at_once = free and math.prod(study.table.shape) <= _MOST_COUNTS_SIDE_BY_SIDE
+        # The trials spend half their time in Python, which only a process runs beside the rest.
+        with forking.started(lambda: plan.trials(tools, n_shuffles), wanted=at_once) as trials:
+
+            def try_tools() -> None:
+                found["trials"], found["obstacle"] = trials()
+
+            lanes = [
+                (3, try_tools),  # in the caller's thread, for the sake of a test of the user's own
+                (3, lambda: found.update(_fit(study, fitted, plan, max_dispersion))),
+                (2, lambda: found.update(_dispersion(fitted, dispersion_models))),
+            ]
+            with stage(None, 1 - _HITS_SHARE):
+                run_all(lanes, side_by_side=at_once)
         return cls(fitted, **found)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -166,6 +166,7 @@ class Trials:
                 if t.control.false_share.value > BAR
             ]
             self._extend("even", failing, STAGES[0])
+        self._forget_counts()
         return self
 
     def as_mock(self, groups: pd.Series) -> MockComparison | None:
@@ -183,6 +184,12 @@ class Trials:
         real = {trial.tool.label: spread(trial.real) for trial in trials}
         control = {trial.tool.label: spread(trial.control) for trial in trials}
         return summarise(self.splits, groups.iloc[self.features], real, control) if real else None
+
+    def _forget_counts(self) -> None:
+        """What is left is small enough to pass between processes."""
+        study = self.splits.study
+        self.pool, self.controls = study.replace(table=study.table.select(self.features[:1])), []
+        self.splits = replace(self.splits, study=self.pool)
 
     def _needs_more(self, name: str) -> bool:
         """Whether more comparisons could still move the verdict or the recommendation."""

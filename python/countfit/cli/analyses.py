@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ from .reading import reading_options
 
 CHECK_FILES = (REPORT, SAMPLES, MULTIQC, HITS, TOOL_RESULTS)
 COMMANDS: list[click.Command] = []
+_SMALL_BYTES = 1_000_000
 _READING = list(inspect.signature(cf.read_counts).parameters)[1:]
 
 
@@ -57,6 +59,17 @@ def finish(result: Result, out: Path | None) -> None:
             reason = error.strerror or error
             raise Failure(f"Cannot write to {out}: {reason}. Nothing has changed.") from None
     say(result.summary())
+
+
+def _read(counts: tuple[str, ...], reading: dict[str, Any]) -> cf.CountTable:
+    """Imports are most of a short command, and need not wait for a table that is cheap to copy."""
+    small = all(map(os.path.isfile, counts)) and sum(map(os.path.getsize, counts)) < _SMALL_BYTES
+    with forking.started(lambda: cf.read_counts(*counts, **reading), wanted=small) as table:
+        from scipy import special  # noqa: F401
+
+        from countfit._calibration import conclusion  # noqa: F401
+
+        return table()
 
 
 def table_command(
@@ -82,7 +95,7 @@ def table_command(
             names = [*writes, *([REPORT, LEVEL_RESULTS] if given["by"] else [])]
             saving.check_folder(out, names, filter(None, [*counts, *beside]))
             with executor_at(scheduler) as executor:
-                table = cf.read_counts(*counts, **reading)
+                table = _read(counts, reading)
                 result = analyse(table, design, **keywords({**given, "executor": executor}))
             finish(result, out)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import pandas as pd
@@ -45,5 +45,5 @@ def as_tsv(frame: pd.DataFrame) -> bytes:
             columns.append(_core.spell_rows(block, block.shape[1]))
         else:
             columns += map(cells, run)
-    rows = [map(text, [frame.index.name, *frame.columns]), *zip(*columns, strict=True)]
-    return "".join("\t".join(row) + "\n" for row in rows).encode(errors="backslashreplace")
+    rows = chain([map(text, [frame.index.name, *frame.columns])], zip(*columns, strict=True))
+    return "\n".join([*map("\t".join, rows), ""]).encode(errors="backslashreplace")
