@@ -154,6 +154,18 @@ def power(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
         yield f"six of zhang's samples, `{name}`", row_of(found)
 
 
+def smallest() -> Iterator[tuple[str, dict[str, Any]]]:
+    """The `table_power` that `power_analysis` forecasts for `cf.simulate`'s default tables."""
+    for sides in [(2, 2), (2, 3), (2, 2, 2), (3, 3)]:
+        groups = np.repeat(list("abc")[: len(sides)], sides)
+        sheet, row = pd.DataFrame({"group": groups}).add_prefix("s", axis=0), {}
+        for m in (1000, 10_000):
+            table = cf.simulate(m, design="~ group", metadata=sheet, rng=0)
+            found = cf.power_analysis(table, "~ group", rng=0, progress=False)["table_power"]
+            row |= {f"`{name}`, {m:,} features": f"{found[name]:.2f}" for name in found.index[:2]}
+        yield " v ".join(map(str, sides)), {"Residual df": sum(sides) - len(sides), **row}
+
+
 def spread(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """The mean z of V2, which should be 0, for several values of the control's `SPREAD`."""
     milder = {"mean": (0.05, 20), "dispersion": lambda mean: 2 + 0 * mean}
@@ -172,13 +184,15 @@ def spread(tables: int) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["level", "pairs", "power", "spread", "mismatch"]
+    parts = ["level", "pairs", "power", "spread", "mismatch", "smallest"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:3])
     parser.add_argument("--cells", nargs="+", default=[""], help="only cells with such a word")
     parser.add_argument("--tables", type=int, default=400)
     arguments = parser.parse_args()
     if "power" in arguments.parts:
         show("3 v 3", power(arguments.tables))
+    if "smallest" in arguments.parts:
+        show("Design", smallest())
     if "spread" in arguments.parts:
         show("Shared factors", spread(arguments.tables))
     if "mismatch" in arguments.parts:
