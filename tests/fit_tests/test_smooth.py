@@ -4,8 +4,13 @@ import pytest
 from scipy import sparse, stats
 
 import countfit as cf
+from countfit import _core
+from countfit._base.runner import Work
 from countfit._calibration.calibration import place_among
 from countfit._calibration.conclusion import LEADING_COLUMNS
+from countfit._design.layout import Layout
+from countfit._fit_tests.smooth.statistic import Budget, Smooth
+from countfit._model.genewise import Models
 
 DESIGN = "~ condition"
 
@@ -229,3 +234,16 @@ def test_outliers_at_three_against_three_show_in_the_table_alone():
     assert published.fisher_z == pytest.approx(fisher.z)
     assert published.fraction_misfit == 1 - cf.null_fraction(published.features["pvalue"]).pi0
     assert published.details["direction"] is None
+
+
+@pytest.mark.parametrize(("mean", "phi"), [(30.0, 5.0), (300.0, 0.1)])
+def test_resamples_of_pairs_have_the_far_tail_of_the_data(mean, phi):
+    design = np.column_stack([np.eye(4).repeat(2, axis=0), np.tile([0, 1], 4)])
+    layout, m = Layout.of(design, np.array([0.2, 3, 1, 0.3, 2, 0.5, 4, 1])), 100_000
+    chances = 1 / (1 + phi * mean * layout.sizes)
+    counts = np.random.default_rng(0).negative_binomial(1 / phi, chances, (m, 8))
+    found = Smooth(4, np.inf).piece(counts, layout, np.arange(m), None, 0, Work())
+    rare = np.nanquantile(found["statistic"], [0.999])
+    truth = Models(np.full((1, 8), mean), np.array([phi]), np.arange(1))
+    resampled = _core.smooth_bootstrap(layout, truth, 4, rare, Budget(m), 0, Work())
+    assert resampled["pvalue_raw"] == pytest.approx(0.001, rel=0.4)

@@ -13,6 +13,9 @@ use crate::{Job, Layout, Result};
 /// Equal counts must tie, so statistics count as equal within a tolerance above the fitter's.
 const RELATIVE_TIE: f64 = 1e-5;
 const ABSOLUTE_TIE: f64 = 1e-12;
+/// From this many resamples on, those that may have a second maximum are fitted as the data are. It
+/// is rare, but gives the largest statistics of all, and so decides the smallest p-values.
+const THOROUGH_FROM: u64 = 1000;
 
 /// Where a resample's statistic stands against the observed one.
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -125,6 +128,8 @@ pub fn bootstrap<S: Simd, T: Statistic<S>>(
     models.validate(layout)?;
     let matched = observed.len() == models.keys.len() && observed.len() == models.phi.len();
     require(matched, "each feature needs one statistic and one dispersion")?;
+    // With so many coefficients, a Poisson fit can pass through all the large counts.
+    let crowded = 2 * layout.n_columns() > layout.n_samples();
     let buffers = || {
         (
             Sampler::new(simd, layout),
@@ -141,16 +146,21 @@ pub fn bootstrap<S: Simd, T: Statistic<S>>(
         batch.take_sizes(&[feature; LANES]);
         // Few and very dispersed counts land far from the values that generated them.
         let far_flung = phi[0] * layout.n_columns() as f64 > 0.5 * layout.n_samples() as f64;
+        let thorough = budget.resamples >= THOROUGH_FROM && (far_flung || crowded);
         loop {
             job.check()?;
             sampler.resample(batch, &mut noise);
-            if far_flung {
-                fitter.start(simd, batch, splat(simd, phi[0]));
+            let converged = if thorough {
+                fitter.fit_thoroughly(simd, batch, Dispersion::Ml)
             } else {
-                fitter.start_at(rates, phi[0]);
-            }
-            let converged =
-                fitter.fit(simd, batch, Dispersion::Ml, RESAMPLE_TOLERANCE).to_bitmask();
+                if far_flung {
+                    fitter.start(simd, batch, splat(simd, phi[0]));
+                } else {
+                    fitter.start_at(rates, phi[0]);
+                }
+                fitter.fit(simd, batch, Dispersion::Ml, RESAMPLE_TOLERANCE)
+            };
+            let converged = converged.to_bitmask();
             let statistics = statistic.evaluate(batch, fitter);
             for lane in 0..LANES {
                 if let Some(outcome) =
