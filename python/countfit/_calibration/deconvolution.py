@@ -67,10 +67,12 @@ class Estimates:
         reads = np.asarray(counts.sum(axis=1, dtype=float))
         depths = np.maximum(layout.depths, 1e-300)
         overall = np.maximum(reads, 1)[:, None] / depths.sum(axis=-1, keepdims=True)
-        shape = np.log(np.maximum(rates, np.minimum(0.05 * overall, 0.3 / depths)))
+        least = np.minimum(0.05 * overall, 0.3 / depths)
+        shape = np.log(np.maximum(rates, least))
         if len(layout.rows) > layout.rows.shape[1]:
-            span = np.linalg.qr(layout.rows)[0]
-            shape = np.einsum("fj,cj->fc", np.einsum("fc,cj->fj", shape, span), span)
+            raised = np.any(rates < least, axis=1)  # and so no longer in the design's span
+            parts = np.einsum("fc,cj->fj", shape[raised], layout.span)
+            shape[raised] = np.einsum("fj,cj->fc", parts, layout.span)
         shape -= shape.mean(axis=1, keepdims=True)
         return cls(layout, rates, phi, reads, detected(counts), shape)
 

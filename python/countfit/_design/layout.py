@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class Layout:
         order = np.argsort(self.patterns, kind="stable")
         starts = np.searchsorted(self.patterns[order], np.arange(len(self.rows)))
         return np.add.reduceat(self.count_sizes[..., order], starts, axis=-1)
+
+    @cached_property
+    def span(self) -> np.ndarray:
+        """An orthonormal basis of the log rates that the design allows."""
+        return np.asarray(np.linalg.qr(self.rows)[0])
 
     @property
     def matrix(self) -> np.ndarray:
