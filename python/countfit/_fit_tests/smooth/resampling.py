@@ -157,8 +157,9 @@ def _refine(test: Smooth, study: Study, found: Found, calibration: Calibration) 
     """Resamples further, in place, the features that only resolution keeps from a small q-value.
 
     A later round repeats the earlier resamples and goes on, so its p-value lies within the range
-    that the earlier one stood for. The choice looks at the top of that range, never at the random
-    place within it, which keeps the p-values uniform.
+    that the earlier one stood for, unless the more thorough fits of a long run correct that. The
+    choice looks at the top of that range, never at the random place within it, which keeps the
+    p-values uniform.
     """
     done, rows = FIRST_ROUND.resamples, tested_rows(found)
     for budget in LATER_ROUNDS:
